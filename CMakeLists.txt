@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(onset VERSION 0.1.0 LANGUAGES CXX)
+
+option(ONSET_TESTS "Build the tests" ON)
+option(ONSET_WERROR "Treat compiler warnings as errors" OFF)
+set(ONSET_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# A folder may use only those before it.
+foreach(folder base contract jinja text hub kv sched backend model exec net engine api)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(apps)
+
+if(ONSET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

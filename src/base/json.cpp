@@ -1,0 +1,130 @@
+#include "base/json.h"
+
+#include <unordered_map>
+#include <vector>
+
+#include "base/file.h"
+
+namespace onset {
+namespace {
+
+// Builds a document from parser events. The library's own builder has no depth limit, and searches an ordered
+// object for each new key, which is quadratic.
+class JsonBuilder final : public nlohmann::json_sax<Json> {
+ public:
+  explicit JsonBuilder(Json& root) : root_(root) {}
+  const std::string& problem() const { return problem_; }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(true); }
+  bool start_array(std::size_t /*size*/) override { return open(false); }
+
+  bool key(string_t& name) override {
+    Level& level = levels_.back();
+    const auto [entry, fresh] = level.positions.try_emplace(name, level.values.size());
+    level.current = entry->second;
+    if (fresh) {
+      level.keys.push_back(std::move(name));
+      level.values.emplace_back();
+    }
+    return true;
+  }
+
+  bool end_object() override {
+    Level level = close();
+    Json::object_t members;
+    members.reserve(level.keys.size());
+    for (size_t i = 0; i < level.keys.size(); ++i) {
+      members.emplace_back(std::move(level.keys[i]), std::move(level.values[i]));
+    }
+    return add(std::move(members));
+  }
+
+  bool end_array() override { return add(close().values); }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::detail::exception& exception) override {
+    // Drop the library's prefix, and its copy of the input, which may be huge or private.
+    std::string_view text = exception.what();
+    text.remove_prefix(text.find("] ") + 2);
+    problem_ = text.substr(0, std::min<size_t>(text.find("; last read"), 200));
+    return false;
+  }
+
+ private:
+  struct Level {
+    bool is_object = false;
+    size_t current = 0;
+    std::vector<std::string> keys;
+    Json::array_t values;
+    std::unordered_map<std::string, size_t> positions;
+  };
+
+  bool add(Json value) {
+    if (levels_.empty()) {
+      root_ = std::move(value);
+    } else if (Level& level = levels_.back(); level.is_object) {
+      level.values[level.current] = std::move(value);
+    } else {
+      level.values.push_back(std::move(value));
+    }
+    return true;
+  }
+
+  bool open(bool is_object) {
+    if (levels_.size() == kMaxJsonDepth) {
+      problem_ = fmt::format("nested deeper than the limit of {} levels", kMaxJsonDepth);
+      return false;
+    }
+    levels_.emplace_back().is_object = is_object;
+    return true;
+  }
+
+  Level close() {
+    Level level = std::move(levels_.back());
+    levels_.pop_back();
+    return level;
+  }
+
+  Json& root_;
+  std::vector<Level> levels_;
+  std::string problem_;
+};
+
+}  // namespace
+
+Result<Json> parse_json(std::string_view text) {
+  Json root;
+  JsonBuilder builder(root);
+  if (!Json::sax_parse(text, &builder)) {
+    return make_error(ErrorCode::kInvalid, "invalid JSON: {}", builder.problem());
+  }
+  return root;
+}
+
+Result<Json> read_json_object(const std::filesystem::path& path) {
+  const Result<std::string> text = read_file(path);
+  if (!text.ok()) return text.error();
+  Result<Json> json = parse_json(*text);
+  if (json.ok() && json->is_object()) return json;
+  return make_error(ErrorCode::kInvalid, "{}: {}; repair the file or download it again", path.string(),
+                    json.ok() ? "expected a JSON object" : json.error().message);
+}
+
+std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+const Json* find_member(const Json& object, std::string_view key) {
+  if (!object.is_object()) return nullptr;
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    if (name == key) return value.is_null() ? nullptr : &value;
+  }
+  return nullptr;
+}
+
+}  // namespace onset

@@ -1,0 +1,1 @@
+onset_library(contract PUBLIC onset_base)

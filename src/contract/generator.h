@@ -1,0 +1,48 @@
+// The seam between front ends and whatever makes tokens.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "base/error.h"
+#include "contract/event.h"
+#include "contract/request.h"
+
+namespace onset {
+
+// One running request, used by one thread at a time. Destroying it cancels the request within one step.
+// It must not outlive its Generator.
+class Generation {
+ public:
+  virtual ~Generation() = default;
+
+  // Appends the waiting events to `out`, without blocking. A request whose events pile up is paused until
+  // they are taken.
+  virtual void drain(std::vector<Event>& out) = 0;
+  // Valid once a kToken or kEnd event has been drained.
+  virtual EngineTimeline timeline() const = 0;
+};
+
+struct GeneratorLimits {
+  int vocab_size = 0;
+  int max_model_len = 0;  // Prompt and output together.
+};
+
+// Any thread may call it.
+class Generator {
+ public:
+  virtual ~Generator() = default;
+
+  virtual GeneratorLimits limits() const = 0;
+
+  // Fails at once with kInvalid (see validate), kOverloaded (the queue is full) or kUnavailable (stopping).
+  // `wake` is called from another thread when events arrive after a drain or after submission. It must be
+  // quick, must not call the Generation, and is never called once the Generation is destroyed.
+  virtual Result<std::unique_ptr<Generation>> submit(Request request, std::function<void()> wake) = 0;
+};
+
+// Checks every range in a request. The error names the API's field and the limit.
+Status validate(const Request& request, const GeneratorLimits& limits);
+
+}  // namespace onset

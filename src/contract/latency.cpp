@@ -1,0 +1,40 @@
+#include "contract/latency.h"
+
+namespace onset {
+
+std::string_view name_of(GapCause cause) {
+  switch (cause) {
+    case GapCause::kDecode: return "decode";
+    case GapCause::kPrefill: return "prefill";
+    case GapCause::kPreempted: return "preempted";
+    case GapCause::kTransfer: return "transfer";
+    case GapCause::kClient: return "client";
+    case GapCause::kFailover: return "failover";
+    case GapCause::kHost: break;
+  }
+  return "host";
+}
+
+LatencyRecord make_latency_record(const Timeline& timeline, std::optional<Gap> worst_gap) {
+  const EngineTimeline& engine = timeline.engine;
+  return {
+      .ttft_ms = to_ms(timeline.written - timeline.first_byte),
+      .predicted_ttft_ms = to_ms(timeline.tokenized - timeline.first_byte + engine.predicted),
+      .phases = {{
+          {"read", to_ms(timeline.read - timeline.first_byte)},
+          {"template", to_ms(timeline.templated - timeline.read)},
+          {"tokenize", to_ms(timeline.tokenized - timeline.templated)},
+          {"queue", to_ms(engine.scheduled - timeline.tokenized)},
+          // Every prompt is computed here in full, so no time goes to a cache or a peer.
+          {"cache", 0},
+          {"transfer", 0},
+          {"prefill", to_ms(engine.prefilled - engine.scheduled - engine.interleaved)},
+          {"interleaved", to_ms(engine.interleaved)},
+          {"sample", to_ms(engine.sampled - engine.prefilled)},
+          {"write", to_ms(timeline.written - engine.sampled)},
+      }},
+      .worst_gap = worst_gap,
+  };
+}
+
+}  // namespace onset

@@ -1,0 +1,55 @@
+// One timeline per request. Phases are differences of its stamps, so they sum to the TTFT by construction.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/clock.h"
+
+namespace onset {
+
+enum class GapCause : uint8_t { kDecode, kPrefill, kPreempted, kTransfer, kClient, kFailover, kHost };
+
+std::string_view name_of(GapCause cause);
+
+// Stamped by the engine.
+struct EngineTimeline {
+  Duration predicted{};  // From submission to the first token, as estimated on arrival.
+  TimePoint scheduled;   // Its first step began.
+  TimePoint prefilled;   // The forward pass of its last prompt token ended.
+  TimePoint sampled;
+  Duration interleaved{};  // The part of scheduled..prefilled that served other requests.
+};
+
+struct Timeline {
+  TimePoint first_byte;
+  TimePoint read;  // The body is read and parsed.
+  TimePoint templated;
+  TimePoint tokenized;
+  EngineTimeline engine;
+  TimePoint written;  // The first token is ready for the socket.
+};
+
+struct Gap {
+  double ms = 0;
+  int token = 0;  // Index in the output of the token that ended the gap.
+  GapCause cause = GapCause::kDecode;
+};
+
+struct Phase {
+  std::string_view name;
+  double ms = 0;
+};
+
+struct LatencyRecord {
+  double ttft_ms = 0;
+  double predicted_ttft_ms = 0;
+  std::array<Phase, 10> phases;
+  std::optional<Gap> worst_gap;  // Unset with fewer than two tokens.
+};
+
+LatencyRecord make_latency_record(const Timeline& timeline, std::optional<Gap> worst_gap);
+
+}  // namespace onset

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "contract/token.h"
+
+namespace onset {
+
+inline constexpr int kMaxTopLogprobs = 20;
+
+struct LogitBias {
+  TokenId token = 0;
+  float bias = 0;
+};
+
+// Names, meanings and order of application are vLLM's: bias, penalties, temperature, min_p, top_k, top_p.
+struct SamplingParams {
+  float temperature = 1;  // 0 is greedy.
+  float top_p = 1;
+  int top_k = 0;  // 0 is off.
+  float min_p = 0;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  float repetition_penalty = 1;
+  std::vector<LogitBias> logit_bias;
+  // A draw is a function of seed, choice and position alone.
+  uint64_t seed = 0;
+  int choice = 0;
+};
+
+// One sequence to generate. A call with several prompts or choices becomes several requests.
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingParams sampling;
+  // Unset fills the context. 0 only reads the prompt, for its log-probabilities.
+  std::optional<int> max_tokens;
+  // Until this many tokens are out, stop tokens cannot be drawn.
+  int min_tokens = 0;
+  // Drawing one ends the sequence. The caller adds the model's end-of-sequence ids, if it wants them.
+  std::vector<TokenId> stop_tokens;
+  // If set, events carry the token's log-probability and this many best alternatives. The values are the
+  // model's own, before bias, penalties and temperature.
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+};
+
+}  // namespace onset
