@@ -1,0 +1,183 @@
+#include "hub/hub.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "hub/download.h"
+#include "hub/names.h"
+#include "hub/progress.h"
+#include "hub/snapshot.h"
+
+namespace onset::hub {
+namespace {
+
+// How long a start waits for the Hub when the cached files would probably do.
+constexpr std::chrono::seconds kCheckTimeout{2};
+
+// Collects the files of one commit that the cache lacks, then downloads them.
+class Fetch {
+ public:
+  Fetch(const Settings& settings, const RepoCache& cache, const std::string& repo_id,
+        const std::string& revision)
+      : cache_(cache),
+        repo_id_(repo_id),
+        show_progress_(settings.show_progress),
+        remote_(settings, repo_id),
+        commit_(remote_.resolve(revision)) {}
+
+  const std::string& commit() const { return commit_; }
+
+  // Optional files come first. An interrupted download then lacks a required one, which gives it away.
+  void plan(bool weights) {
+    for (const std::string& path : remote_.list(commit_, kTemplateFolder)) {
+      if (is_named_template(path)) add(path);
+    }
+    for (const char* name : kOptionalFiles) add(name);
+    if (!add(kConfigFile) && weights) {
+      fail(ErrorCode::kNotFound, "{} has no config.json; choose a model in the transformers format",
+           repo_id_);
+    }
+    add(kTokenizerFile);
+    if (weights && !add(kWeightsFile)) add_shards();
+  }
+
+  void download() {
+    uint64_t total_bytes = 0;
+    for (const RemoteFile& file : wanted_) total_bytes += file.size_bytes.value_or(0);
+    if (show_progress_ && !wanted_.empty()) {
+      log::info("downloading {} ({}) to {}", repo_id_, readable_size(total_bytes),
+                cache_.snapshot(commit_).string());
+    }
+    download_files(remote_, cache_, wanted_, show_progress_);
+  }
+
+  // Whether the Hub has named a file that the cache lacks.
+  bool has_work() const { return !wanted_.empty(); }
+
+ private:
+  // False if the repository has no such file.
+  bool add(const std::string& name) {
+    if (cache_.holds(commit_, name)) return true;
+    std::optional<RemoteFile> file = remote_.find(commit_, name);
+    if (file) {
+      wanted_.push_back(std::move(*file));
+    } else {
+      cache_.mark_absent(commit_, name);
+    }
+    return file.has_value();
+  }
+
+  void add_shards() {
+    if (!cache_.holds(commit_, kIndexFile)) {
+      const std::optional<RemoteFile> index = remote_.find(commit_, kIndexFile);
+      if (!index) {
+        fail(ErrorCode::kUnsupported,
+             "{} has no safetensors weights ({} or {}); choose a copy of the model that has them", repo_id_,
+             kWeightsFile, kIndexFile);
+      }
+      download_files(remote_, cache_, {*index}, false);
+    }
+    for (const std::string& shard : read_shard_names(cache_.snapshot(commit_) / kIndexFile).or_throw()) {
+      if (!add(shard)) {
+        fail(ErrorCode::kNotFound, "{} lacks {}, which its index names; choose another revision or model",
+             repo_id_, shard);
+      }
+    }
+  }
+
+  const RepoCache& cache_;
+  std::string repo_id_;
+  bool show_progress_;
+  RemoteRepo remote_;
+  std::string commit_;
+  std::vector<RemoteFile> wanted_;
+};
+
+// For a snapshot that has every required file, where the tool that cached it left no word on the optional
+// ones. Asks the Hub once, at the same commit. False if it could not be asked.
+bool settle_optional_files(Settings settings, const RepoCache& cache, const std::string& repo_id,
+                           const std::string& commit) {
+  if (settings.offline) return false;
+  settings.retry = false;
+  settings.metadata_timeout = std::min(settings.metadata_timeout, kCheckTimeout);
+  std::optional<Fetch> fetch;
+  const Status planned = capture([&] { fetch.emplace(settings, cache, repo_id, commit).plan(false); });
+  if (fetch && fetch->has_work()) {
+    planned.or_throw();
+    fetch->download();
+  }
+  return planned.ok();
+}
+
+std::filesystem::path fetch_repo(const std::string& repo_id, const FetchOptions& options) {
+  const Settings settings = read_settings(options.download_dir);
+  const RepoCache cache(settings.cache_dir, repo_id);
+  std::string revision = options.revision;
+  std::string lacks;
+  if (const std::optional<std::string> commit = cache.find_commit(revision)) {
+    const Inventory inventory = take_inventory(cache, *commit, options.weights);
+    lacks = inventory.missing;
+    if (lacks.empty() && inventory.unknown.empty()) return cache.snapshot(*commit);
+    if (lacks.empty() && cache.has_partial_blobs()) {
+      lacks = "part of an interrupted download";
+      revision = *commit;
+    } else if (lacks.empty()) {
+      if (!settle_optional_files(settings, cache, repo_id, *commit)) {
+        log::warning("using {} as cached; could not check whether it also has {}", repo_id,
+                     fmt::join(inventory.unknown, ", "));
+      }
+      return cache.snapshot(*commit);
+    }
+  }
+  if (settings.offline) {
+    fail(ErrorCode::kUnavailable,
+         "{} at revision {} {} in {}, and HF_HUB_OFFLINE is set; unset it to download", repo_id,
+         options.revision, lacks.empty() ? "is not cached" : "lacks " + lacks, settings.cache_dir.string());
+  }
+
+  Fetch fetch(settings, cache, repo_id, revision);
+  fetch.plan(options.weights);
+  fetch.download();
+  cache.set_commit(options.revision, fetch.commit());
+  return cache.snapshot(fetch.commit());
+}
+
+std::filesystem::path find_model(const std::string& name, const FetchOptions& options) {
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(name, error);
+  if (is_directory(status)) return name;
+  if (exists(status)) {
+    fail(ErrorCode::kInvalid, "{} is a file; name the folder that holds config.json and the safetensors",
+         name);
+  }
+  if (!is_repo_id(name)) {
+    const bool is_path = name.find_first_of("/.~") == 0 || name.ends_with('/') ||
+                         std::count(name.begin(), name.end(), '/') > 1;
+    if (is_path && name.find("://") == name.npos) {
+      fail(ErrorCode::kNotFound,
+           "cannot open the folder {:.300}: {}; check the path, or give a Hub id as ORG/NAME", name,
+           error.message());
+    }
+    fail(ErrorCode::kInvalid, "\"{:.300}\" is neither a folder nor a Hub id; write a Hub id as ORG/NAME",
+         name);
+  }
+  if (!is_safe_path(options.revision)) {
+    fail(ErrorCode::kInvalid, "\"{:.300}\" is not a revision; give --revision a branch, a tag or a commit",
+         options.revision);
+  }
+  return fetch_repo(name, options);
+}
+
+}  // namespace
+
+Result<std::filesystem::path> fetch_model(const std::string& id_or_folder, const FetchOptions& options) {
+  Result<std::filesystem::path> folder = capture([&] { return find_model(id_or_folder, options); });
+  if (folder.ok()) return folder;
+  // Messages quote the user and the server, and must stay one line.
+  return Error{folder.error().code, log::printable(folder.error().message), {}};
+}
+
+}  // namespace onset::hub

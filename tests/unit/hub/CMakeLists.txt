@@ -1,0 +1,1 @@
+onset_probe(hub onset_hub)
