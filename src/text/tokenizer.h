@@ -13,6 +13,10 @@
 
 namespace onset {
 
+namespace tokenizer {
+class Decoder;
+}
+
 // A Hugging Face tokenizer. It never changes after loading, so any thread may use it.
 class Tokenizer {
  public:
@@ -35,8 +39,11 @@ class Tokenizer {
   std::optional<TokenId> eos_token() const;
 
  private:
+  friend class TextStream;
+
   struct Parts;
   explicit Tokenizer(std::unique_ptr<Parts> parts);
+  const tokenizer::Decoder& decoder() const;
 
   std::unique_ptr<Parts> parts_;
 };

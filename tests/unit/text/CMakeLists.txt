@@ -1,0 +1,1 @@
+onset_probe(tokenizer onset_text)
