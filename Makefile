@@ -1,0 +1,62 @@
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+PORT ?=
+ARGS ?=
+CMAKE_FLAGS ?=
+
+VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onset/venv
+CXX_SOURCES = $(shell find src apps tests benchmarks -name '*.h' -o -name '*.cpp')
+# Versions of clang-format differ in small ways. The sources follow 14.
+CLANG_FORMAT = $$(command -v clang-format-14 || echo clang-format)
+
+.PHONY: build run test lint format sanitize bench bench-footprint help configure-tests venv
+.NOTPARALLEL:
+
+build: ## Install what is missing, and build build/onset
+	@scripts/install-packages.sh build
+	@[ -f build/build.ninja ] || cmake --preset release -DONSET_TESTS=OFF
+	$(if $(CMAKE_FLAGS),cmake --preset release $(CMAKE_FLAGS))
+	cmake --build --preset release --target onset
+
+run: build ## Serve MODEL, on PORT, with the further flags ARGS
+	@exec build/onset serve "$(patsubst ~/%,$(HOME)/%,$(MODEL))" $(if $(PORT),--port $(PORT)) $(ARGS)
+
+test: configure-tests venv ## Build everything, and run the C++ and Python tests
+	cmake --build --preset release
+	ctest --test-dir build --output-on-failure --no-tests=error
+	"$(VENV)/bin/python" -m pytest
+
+lint: configure-tests venv ## Check formatting, clang-tidy, ruff and mypy
+	@scripts/install-packages.sh lint
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
+	"$(VENV)/bin/ruff" check .
+	"$(VENV)/bin/ruff" format --check .
+	"$(VENV)/bin/mypy" --exclude '^(tests|build[^/]*)/' .
+	scripts/clang-tidy.sh build
+
+format: venv ## Format the C++ and Python sources
+	@scripts/install-packages.sh lint
+	@$(CLANG_FORMAT) -i $(CXX_SOURCES)
+	"$(VENV)/bin/ruff" check --select I --fix .
+	"$(VENV)/bin/ruff" format .
+
+sanitize: ## Run the engine's tests under ASan with UBSan, and under TSan
+	@scripts/install-packages.sh build test
+	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh asan base sched backend engine
+	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh tsan base sched engine
+
+bench: build venv ## Compare speed with llama.cpp; ARGS=--help lists the choices
+	"$(VENV)/bin/python" benchmarks/compare.py $(ARGS)
+
+bench-footprint: build venv ## Measure start-up time, memory and idle CPU
+	"$(VENV)/bin/python" benchmarks/footprint.py $(ARGS)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+configure-tests:
+	@scripts/install-packages.sh build test
+	cmake --preset release -DONSET_TESTS=ON $(CMAKE_FLAGS)
+
+venv:
+	@scripts/install-packages.sh python
+	@scripts/install-venv.sh "$(VENV)"
