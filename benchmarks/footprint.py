@@ -1,0 +1,137 @@
+"""Measures what a server costs: time from exec to the first token, peak memory, and CPU time when idle.
+
+The model is downloaded first, and one start that is not counted brings it into the page cache. Each round
+then starts `onset serve`, streams one completion as soon as the server is healthy, and stops it.
+"""
+
+import argparse
+import json
+import re
+import shlex
+import statistics
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from client import complete, serve
+from huggingface_hub import snapshot_download
+from machine import CACHE, ONSET, BenchmarkError, cpu_name, positive
+
+FORMAT_VERSION = 1
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT = "Once upon a time, in a small town by the sea, there lived"
+OUTPUT_TOKENS = 128
+KV_VALUE_BYTES = 2
+SETTLE_S = 0.5  # Threads spin briefly before they sleep.
+
+
+@dataclass(frozen=True)
+class Sample:
+    exec_to_first_token_ms: float
+    peak_resident_mb: float
+    weights_mb: float
+    kv_in_use_mb: float
+    overhead_mb: float
+    idle_cpu_ms: float
+
+
+TITLES = {
+    "exec_to_first_token_ms": "Exec to first token, ms",
+    "peak_resident_mb": "Peak resident memory, MB",
+    "weights_mb": "Weights as saved, MB",
+    "kv_in_use_mb": "KV in use, MB",
+    "overhead_mb": "Memory beyond weights and KV, MB",
+    "idle_cpu_ms": "CPU time while idle, ms",
+}
+
+
+def peak_resident_bytes(pid: int) -> int:
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024
+
+
+def cpu_time_s(pid: int) -> float:
+    """Of all the process's threads, to the nanosecond. /proc counts only whole ticks."""
+    process_clock = (~pid << 3) | 2  # The id that clock_getcpuclockid gives on Linux.
+    return time.clock_gettime(process_clock)
+
+
+def kv_bytes_per_token(folder: Path) -> int:
+    config = json.loads((folder / "config.json").read_text())
+    head_size = config["hidden_size"] // config["num_attention_heads"]
+    return int(2 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size * KV_VALUE_BYTES)
+
+
+def measure(folder: Path, flags: list[str], idle_s: float) -> Sample:
+    with serve([ONSET, "serve", MODEL, *flags]) as server:
+        stream = complete(server.port, PROMPT, OUTPUT_TOKENS)
+        time.sleep(SETTLE_S)
+        before_s = cpu_time_s(server.process.pid)
+        time.sleep(idle_s)
+        idle_cpu_s = cpu_time_s(server.process.pid) - before_s
+        peak = peak_resident_bytes(server.process.pid)
+    weights = (folder / "model.safetensors").stat().st_size
+    kv = (stream.prompt_tokens + stream.output_tokens) * kv_bytes_per_token(folder)
+    return Sample(
+        exec_to_first_token_ms=(stream.first_token_s - server.spawned_s) * 1e3,
+        peak_resident_mb=peak / 1e6,
+        weights_mb=weights / 1e6,
+        kv_in_use_mb=kv / 1e6,
+        overhead_mb=(peak - weights - kv) / 1e6,
+        idle_cpu_ms=idle_cpu_s * 1e3,
+    )
+
+
+def markdown(samples: list[Sample], idle_s: int) -> str:
+    lines = [f"{cpu_name()}, {MODEL}, {len(samples)} rounds, each idle for {idle_s} s.", ""]
+    lines += ["| Measure | Median | Lowest | Highest |", "| --- | --- | --- | --- |"]
+    for name, title in TITLES.items():
+        values = [getattr(sample, name) for sample in samples]
+        lines.append(f"| {title} | {statistics.median(values):.1f} | {min(values):.1f} | {max(values):.1f} |")
+    return "\n".join(lines)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog='Example: make bench-footprint ARGS="--rounds 10"',
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    default_json = CACHE / "bench" / "footprint.json"
+    parser.add_argument("--rounds", type=positive, default=5, help="default: %(default)s")
+    parser.add_argument("--idle-seconds", type=positive, default=3, help="default: %(default)s")
+    parser.add_argument("--onset-flags", default="", metavar="FLAGS", help="further flags for onset serve")
+    parser.add_argument(
+        "--json", type=Path, default=default_json, metavar="FILE", help="default: %(default)s"
+    )
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    if not ONSET.exists():
+        raise BenchmarkError(f"{ONSET} is missing; run make build")
+    wanted = ["*.json", "*.jinja", "model.safetensors"]
+    folder = Path(snapshot_download(MODEL, allow_patterns=wanted, ignore_patterns=["*/*"]))
+    flags = shlex.split(options.onset_flags)
+    measure(folder, flags, idle_s=0)
+    samples = [measure(folder, flags, options.idle_seconds) for _ in range(options.rounds)]
+    print(markdown(samples, options.idle_seconds))
+    report = {
+        "format_version": FORMAT_VERSION,
+        "cpu": cpu_name(),
+        "model": MODEL,
+        "onset_flags": options.onset_flags,
+        "idle_s": options.idle_seconds,
+        "samples": [asdict(sample) for sample in samples],
+    }
+    options.json.parent.mkdir(parents=True, exist_ok=True)
+    options.json.write_text(json.dumps(report, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"error: {error}")
