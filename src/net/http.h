@@ -1,0 +1,71 @@
+// What a handler sees of HTTP. Unless a comment says otherwise, every call is made on the server's one I/O
+// thread and must not block.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace onset::net {
+
+struct HttpHeader {
+  std::string name;
+  std::string value;
+};
+
+struct HttpRequest {
+  std::string method;  // HEAD arrives as GET, and the server drops the reply's body.
+  std::string path;    // Percent-decoded, without the query.
+  std::vector<HttpHeader> headers;
+  std::string body;
+  TimePoint first_byte;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+  std::vector<HttpHeader> headers = {};  // Sent as they are, so never a client's text.
+  std::string content_type = "application/json";
+};
+
+// The way back to one client. What a poll writes goes out in one piece when the poll returns.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  // A reply is either one respond(), or begin_events(), any number of write()s, and end_events().
+  virtual void respond(HttpResponse response) = 0;
+  virtual void begin_events() = 0;
+  virtual void write(std::string_view events) = 0;
+  virtual void end_events() = 0;
+
+  // A function that asks for another poll. Any thread may call it, for as long as the server lives.
+  virtual std::function<void()> waker() = 0;
+  // Runs `work`, which must not throw, on a worker thread.
+  virtual void run_on_worker(std::function<void()> work) = 0;
+};
+
+// Makes one reply. It is destroyed as soon as the reply is complete or the client has left.
+class Responder {
+ public:
+  virtual ~Responder() = default;
+
+  // Called at the start and after each wake, but never while the client is behind in reading. It may also be
+  // called for no reason. An exception gives a 500, or cuts a stream that has begun.
+  virtual void poll(Exchange& exchange) = 0;
+};
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  virtual std::unique_ptr<Responder> open(HttpRequest request, Exchange& exchange) = 0;
+  // Words a refusal of the server's own, such as a body over the limit.
+  virtual HttpResponse refusal(int status, std::string_view message) const = 0;
+};
+
+}  // namespace onset::net
