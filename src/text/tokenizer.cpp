@@ -39,20 +39,15 @@ void release_free_memory() {
 struct Tokenizer::Parts {
   Parts(tokenizer::TokenizerFile& file, const tokenizer::AddedTokenSources& sources)
       : vocabulary(std::move(file.vocabulary)),
-        added(tokenizer::read_added_tokens(sources, vocabulary)),
         normalizer(sources.tokenizer["normalizer"]),
+        added(tokenizer::read_added_tokens(sources, normalizer, vocabulary)),
         pre_tokenizer(sources.tokenizer["pre_tokenizer"]),
         model(sources.tokenizer["model"], vocabulary, file.merges,
               pre_tokenizer.yields_raw_bytes() ? tokenizer::WordForm::kBytes : tokenizer::WordForm::kText),
         frame(tokenizer::read_post_processor(sources.tokenizer["post_processor"], vocabulary.size())),
         decoder(sources.tokenizer["decoder"], vocabulary, added.tokens) {
-    std::string storage;
     for (const tokenizer::AddedToken& token : added.tokens) {
-      if (token.normalized) {
-        normalized_finder.add(normalizer.apply(token.content, storage), token);
-      } else {
-        raw_finder.add(token.content, token);
-      }
+      (token.normalized ? normalized_finder : raw_finder).add(token);
     }
   }
 
@@ -70,8 +65,8 @@ struct Tokenizer::Parts {
   }
 
   tokenizer::Vocabulary vocabulary;
-  tokenizer::AddedTokens added;
   tokenizer::Normalizer normalizer;
+  tokenizer::AddedTokens added;
   tokenizer::PreTokenizer pre_tokenizer;
   tokenizer::BpeModel model;
   tokenizer::SpecialFrame frame;

@@ -28,7 +28,8 @@ size_t skip_space(std::string_view text, size_t position) {
 
 }  // namespace
 
-void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {
+void AddedTokenFinder::add(const AddedToken& token) {
+  const std::string& spelling = token.spelling;
   if (spelling.empty()) return;
   is_first_byte_[static_cast<unsigned char>(spelling[0])] = true;
   uint32_t node = 0;

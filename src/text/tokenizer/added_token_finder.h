@@ -14,7 +14,7 @@ namespace onset::tokenizer {
 // Finds added tokens in text: the leftmost, and of those the longest. Any thread may split.
 class AddedTokenFinder {
  public:
-  void add(std::string_view spelling, const AddedToken& token);
+  void add(const AddedToken& token);
 
   // Appends each token found to `out`, and in turn gives the text between them to `on_text`.
   void split(const Piece& piece, std::vector<TokenId>& out, const OnPiece& on_text) const;

@@ -73,7 +73,8 @@ std::vector<Setting> in_id_order(const Setting& tokens_by_id) {
 
 }  // namespace
 
-AddedTokens read_added_tokens(const AddedTokenSources& sources, Vocabulary& vocabulary) {
+AddedTokens read_added_tokens(const AddedTokenSources& sources, const Normalizer& normalizer,
+                              Vocabulary& vocabulary) {
   AddedTokenList list(vocabulary);
   const Setting configured = sources.config["added_tokens_decoder"];
   for (const Setting& entry : sources.tokenizer["added_tokens"].items())
@@ -96,7 +97,14 @@ AddedTokens read_added_tokens(const AddedTokenSources& sources, Vocabulary& voca
   for (const std::string_view key : {"additional_special_tokens", "extra_special_tokens"}) {
     for (const Setting& entry : named(key).items()) list.require(entry);
   }
-  return {list.take(), eos};
+
+  AddedTokens added{list.take(), eos};
+  std::string storage;
+  for (AddedToken& token : added.tokens) {
+    token.spelling =
+        token.normalized ? normalizer.apply(token.content, storage) : std::string_view(token.content);
+  }
+  return added;
 }
 
 }  // namespace onset::tokenizer

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/setting.h"
 #include "text/tokenizer/vocabulary.h"
 
@@ -12,6 +13,8 @@ namespace onset::tokenizer {
 
 struct AddedToken {
   std::string content;
+  std::string
+      spelling{};  // What is looked for in text, and what is decoded: the content, normalized if asked.
   TokenId id = kNoToken;
   bool special = false;
   bool normalized = false;   // Found after normalization, not before.
@@ -32,6 +35,7 @@ struct AddedTokens {
 };
 
 // Gathers the tokens as `transformers` does, and appends the new ones to the vocabulary.
-AddedTokens read_added_tokens(const AddedTokenSources& sources, Vocabulary& vocabulary);
+AddedTokens read_added_tokens(const AddedTokenSources& sources, const Normalizer& normalizer,
+                              Vocabulary& vocabulary);
 
 }  // namespace onset::tokenizer

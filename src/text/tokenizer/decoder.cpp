@@ -14,10 +14,13 @@ Decoder::Decoder(const Setting& decoder, const Vocabulary& vocabulary,
   if (!decoder) {  // `tokenizers` then puts a space between names.
     steps_.emplace_back([](std::string& token, bool is_first) { token.insert(0, is_first ? "" : " "); });
   }
+  for (const AddedToken& token : added_tokens) {
+    special_[token.id] = token.special;
+    if (token.spelling != token.content) respelt_[token.id] = token.spelling;
+  }
   for (TokenId token = 0; token < vocabulary.size(); ++token) {
     bytes_.set(token, vocabulary.name(token).empty() ? std::string() : spell(token, false));
   }
-  for (const AddedToken& token : added_tokens) special_[token.id] = token.special;
 }
 
 void Decoder::add_step(const Setting& step, Stage& stage) {
@@ -57,7 +60,8 @@ void Decoder::add_step(const Setting& step, Stage& stage) {
 }
 
 std::string Decoder::spell(TokenId token, bool is_first) const {
-  std::string text(vocabulary_.name(token));
+  const auto respelt = respelt_.find(token);
+  std::string text(respelt != respelt_.end() ? std::string_view(respelt->second) : vocabulary_.name(token));
   for (const auto& step : steps_) step(text, is_first);
   return text;
 }

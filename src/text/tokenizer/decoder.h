@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "text/tokenizer/added_tokens.h"
@@ -36,6 +37,7 @@ class Decoder {
   // Up to `strip_count_` of this character are dropped from the start of a text.
   std::string strip_character_;
   int strip_count_ = 0;
+  std::unordered_map<TokenId, std::string> respelt_;  // Added tokens that the normalizer changes.
   TokenStrings bytes_;
   std::vector<bool> special_;
 };

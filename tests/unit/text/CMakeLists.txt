@@ -1,1 +1,2 @@
+onset_unit_test(text onset_text)
 onset_probe(tokenizer onset_text)
