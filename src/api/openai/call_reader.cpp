@@ -1,0 +1,167 @@
+#include "api/openai/call_reader.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "api/random.h"
+#include "base/json.h"
+
+namespace onset::api::openai {
+namespace {
+
+// Every sequence gets its own copy of these lists.
+constexpr size_t kMaxStopStrings = 256;
+constexpr size_t kMaxStopBytes = 16 << 10;
+constexpr size_t kMaxStopTokens = 4096;
+constexpr size_t kMaxLogitBiases = 16384;
+
+void check_count(std::string_view field, size_t count, size_t limit) {
+  if (count > limit) reject(field, "{} has {} entries, but the limit is {}; send fewer", field, count, limit);
+}
+
+std::vector<LogitBias> read_logit_bias(const Json& given) {
+  if (!given.is_object()) reject_type("logit_bias", "an object from token ids to numbers", given);
+  check_count("logit_bias", given.size(), kMaxLogitBiases);
+  std::vector<LogitBias> biases;
+  for (const auto& [key, value] : given.get_ref<const Json::object_t&>()) {
+    TokenId token = 0;
+    const char* end = key.data() + key.size();
+    const std::from_chars_result parsed = std::from_chars(key.data(), end, token);
+    if (parsed.ec != std::errc() || parsed.ptr != end) {
+      reject("logit_bias", "logit_bias must have token ids as its keys, but has {}", quote(key));
+    }
+    if (!value.is_number()) reject("logit_bias", "logit_bias must give token {} a number", token);
+    biases.push_back({token, value.get<float>()});
+  }
+  return biases;
+}
+
+// Ranges are checked later, by the contract's validate().
+SamplingParams read_sampling(const Fields& body, SamplingParams params) {
+  params.temperature = body.number("temperature", params.temperature);
+  params.top_p = body.number("top_p", params.top_p);
+  params.top_k = std::max(body.integer("top_k", -1).value_or(params.top_k), 0);
+  params.min_p = body.number("min_p", params.min_p);
+  params.presence_penalty = body.number("presence_penalty", params.presence_penalty);
+  params.frequency_penalty = body.number("frequency_penalty", params.frequency_penalty);
+  params.repetition_penalty = body.number("repetition_penalty", params.repetition_penalty);
+  if (const Json* biases = body.find("logit_bias")) params.logit_bias = read_logit_bias(*biases);
+  return params;
+}
+
+std::vector<std::string> read_stop_strings(const Json& given) {
+  if (!given.is_string() && !given.is_array()) reject_type("stop", "a string or a list of strings", given);
+  check_count("stop", given.size(), kMaxStopStrings);
+  std::vector<std::string> stops;
+  size_t bytes = 0;
+  // A lone string iterates as a list of one.
+  for (const Json& item : given) {
+    if (!item.is_string()) reject("stop", "stop must hold only strings");
+    stops.push_back(item.get<std::string>());
+    if (stops.back().empty()) reject("stop", "stop holds an empty string, which always matches; remove it");
+    bytes += stops.back().size();
+  }
+  if (bytes > kMaxStopBytes) {
+    reject("stop", "stop has {} bytes in all, but the limit is {}; shorten it", bytes, kMaxStopBytes);
+  }
+  return stops;
+}
+
+}  // namespace
+
+CallReader::CallReader(const Post& post, const CallRules& rules, size_t prompt_count)
+    : post_(post), rules_(rules), limits_(post.model.generator.limits()) {
+  shared_.sampling = read_sampling(post.body, post.model.defaults.sampling);
+  seed_ = post.body.bits("seed");
+  shared_.logprobs = rules.logprobs;
+  shared_.prompt_logprobs = rules.prompt_logprobs;
+  read_lengths();
+  read_stops();
+  read_choice_count(prompt_count);
+  call_.text.skip_special_tokens = post.body.flag("skip_special_tokens", true);
+}
+
+void CallReader::read_lengths() {
+  const Fields& body = post_.body;
+  max_tokens_field_ = body.find("max_completion_tokens") != nullptr ? "max_completion_tokens" : "max_tokens";
+  shared_.max_tokens = body.integer(max_tokens_field_, rules_.least_max_tokens);
+  shared_.min_tokens = body.integer("min_tokens", 0).value_or(0);
+  call_.text.min_tokens = shared_.min_tokens;
+
+  kept_prompt_tokens_ = body.integer("truncate_prompt_tokens", -1);
+  if (kept_prompt_tokens_ == 0) {
+    reject("truncate_prompt_tokens", "truncate_prompt_tokens must be at least 1, or -1 for as many as fit");
+  }
+  if (kept_prompt_tokens_ == -1) {
+    kept_prompt_tokens_ = std::max(limits_.max_model_len - shared_.max_tokens.value_or(1), 1);
+  }
+}
+
+void CallReader::read_stops() {
+  const Fields& body = post_.body;
+  if (const Json* stop = body.find("stop")) call_.text.stop = read_stop_strings(*stop);
+  call_.text.include_stop = body.flag("include_stop_str_in_output", false);
+
+  if (const Json* ids = body.find("stop_token_ids")) {
+    shared_.stop_tokens = read_token_ids(*ids, "stop_token_ids", limits_.vocab_size);
+    check_count("stop_token_ids", shared_.stop_tokens.size(), kMaxStopTokens);
+  }
+  if (body.flag("ignore_eos", false)) return;
+  for (const TokenId eos : post_.model.defaults.eos_tokens) {
+    // A checkpoint may list an id that it cannot draw. That is not the client's fault.
+    if (eos >= 0 && eos < limits_.vocab_size) shared_.stop_tokens.push_back(eos);
+  }
+}
+
+void CallReader::read_choice_count(size_t prompt_count) {
+  const int n = post_.body.integer("n", 1, kMaxSequences).value_or(1);
+  const int best_of = post_.body.integer("best_of", n).value_or(n);
+  if (best_of > n) reject_unbuilt("best_of", "choosing among more draws than n");
+  if (prompt_count * n > kMaxSequences) {
+    reject(n > 1 ? "n" : "prompt",
+           "prompt has {} entries and n is {}, but one call may make at most {} choices; split the call",
+           prompt_count, n, kMaxSequences);
+  }
+  call_.choices_per_prompt = n;
+}
+
+size_t CallReader::add_prompt(std::vector<TokenId> tokens) {
+  const size_t cut = tokens.size() - std::min<size_t>(tokens.size(), kept_prompt_tokens_.value_or(kMaxInt));
+  tokens.erase(tokens.begin(), tokens.begin() + cut);
+
+  Request request = shared_;
+  request.prompt = std::move(tokens);
+  request.sampling.seed = seed_ ? *seed_ : random_bits();
+  if (!request.max_tokens && rules_.default_max_tokens) {
+    // A limit that the client did not set is no reason to refuse it.
+    const int room = limits_.max_model_len - static_cast<int>(request.prompt.size());
+    request.max_tokens =
+        std::max(std::min(std::max(*rules_.default_max_tokens, request.min_tokens), room), 1);
+  }
+  // Now, so that no prompt of a list starts if a later one is bad.
+  if (const Status status = validate(request, limits_); !status.ok()) {
+    throw Failure(in_client_terms(status.error()));
+  }
+  call_.requests.push_back(std::move(request));
+  return cut;
+}
+
+Error CallReader::in_client_terms(Error error) const {
+  if (error.field == "prompt" && rules_.prompt_field != error.field) {
+    error.field = rules_.prompt_field;
+    error.message = fmt::format("{}: the {}", error.field, error.message);
+  } else if (error.field == "max_tokens" && error.message.starts_with(error.field)) {
+    error.message.replace(0, error.field.size(), max_tokens_field_);
+    error.field = max_tokens_field_;
+  }
+  return error;
+}
+
+Call CallReader::finish(TimePoint templated) && {
+  call_.timeline = post_.timeline;
+  call_.timeline.templated = templated;
+  call_.timeline.tokenized = post_.model.clock.now();
+  return std::move(call_);
+}
+
+}  // namespace onset::api::openai

@@ -1,0 +1,49 @@
+// The fields that chat and text completions share. Everything here throws a Failure that names the field.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "api/call.h"
+#include "api/route.h"
+
+namespace onset::api::openai {
+
+inline constexpr int kMaxSequences = 1024;  // Prompts times n.
+
+// Where the two routes differ.
+struct CallRules {
+  std::string_view prompt_field;
+  std::optional<int> default_max_tokens;  // Unset fills the context.
+  int least_max_tokens = 1;
+  std::optional<int> logprobs = {};
+  std::optional<int> prompt_logprobs = {};
+};
+
+// Checks the cheap fields first, so that a bad one is refused before any prompt is tokenised.
+class CallReader {
+ public:
+  CallReader(const Post& post, const CallRules& rules, size_t prompt_count);
+
+  // Returns how many tokens truncate_prompt_tokens cut from the front.
+  size_t add_prompt(std::vector<TokenId> tokens);
+  Call finish(TimePoint templated) &&;
+
+ private:
+  void read_lengths();
+  void read_stops();
+  void read_choice_count(size_t prompt_count);
+  Error in_client_terms(Error error) const;
+
+  const Post& post_;
+  CallRules rules_;
+  GeneratorLimits limits_;
+  std::string_view max_tokens_field_;
+  std::optional<int> kept_prompt_tokens_;
+  std::optional<uint64_t> seed_;
+  Request shared_;  // All but the prompt and the seed.
+  Call call_;
+};
+
+}  // namespace onset::api::openai

@@ -1,0 +1,14 @@
+// OpenAI's error shape, with vLLM's types and codes.
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+#include "net/http.h"
+
+namespace onset::api::openai {
+
+net::HttpResponse error_response(int status, std::string_view message, std::string_view field = {});
+net::HttpResponse error_response(const Error& error);
+
+}  // namespace onset::api::openai

@@ -1,0 +1,131 @@
+#include "api/openai/logprobs.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+
+#include "api/json_text.h"
+
+namespace onset::api::openai {
+namespace {
+
+// JSON has no infinity. OpenAI writes this for a token with no chance.
+constexpr float kLowestLogprob = -9999;
+
+void append_logprob(std::string& out, float logprob) {
+  append(out, "{}", logprob > kLowestLogprob ? std::min(logprob, 0.0F) : kLowestLogprob);
+}
+
+bool is_whole_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    utf8proc_int32_t character = 0;
+    const auto* data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
+    const utf8proc_ssize_t size =
+        utf8proc_iterate(data, static_cast<utf8proc_ssize_t>(bytes.size()), &character);
+    if (size < 0) return false;
+    bytes.remove_prefix(size);
+  }
+  return true;
+}
+
+std::string id_label(TokenId token) { return fmt::format("token_id:{}", token); }
+
+// These become keys, so parts of characters and padding ids must not all look alike.
+std::string key_label(const TokenSpelling& spelling, TokenId token) {
+  const std::string_view bytes = spelling.tokenizer.token_bytes(token);
+  if (spelling.as_ids || bytes.empty()) return id_label(token);
+  if (is_whole_utf8(bytes)) return std::string(bytes);
+  std::string label = "bytes:";
+  for (const unsigned char byte : bytes) append(label, "\\x{:02x}", byte);
+  return label;
+}
+
+void append_chat_token(std::string& out, const TokenSpelling& spelling, TokenLogprob entry) {
+  const std::string_view bytes = spelling.tokenizer.token_bytes(entry.token);
+  out += R"("token":)";
+  append_string(out, spelling.as_ids ? id_label(entry.token) : bytes);
+  out += R"(,"logprob":)";
+  append_logprob(out, entry.logprob);
+  out += R"(,"bytes":)";
+  append_list(out, bytes, [&](unsigned char byte) { append(out, "{}", int{byte}); });
+}
+
+// The best tokens, and the chosen one if it is not among them.
+void append_top_object(std::string& out, const TokenSpelling& spelling, const PlacedToken& placed) {
+  std::vector<std::string> labels;
+  const auto add = [&](TokenLogprob entry) {
+    std::string label = key_label(spelling, entry.token);
+    if (std::find(labels.begin(), labels.end(), label) != labels.end()) return;
+    out += labels.empty() ? '{' : ',';
+    append_string(out, label);
+    out += ':';
+    append_logprob(out, entry.logprob);
+    labels.push_back(std::move(label));
+  };
+  for (const TokenLogprob& entry : placed.score->top) add(entry);
+  add({placed.token, placed.score->logprob});
+  out += '}';
+}
+
+}  // namespace
+
+void append_chat_logprobs(std::string& out, const TokenSpelling& spelling, const Output& output) {
+  out += R"({"content":[)";
+  for (size_t i = 0; i < output.scores.size(); ++i) {
+    out += i == 0 ? "{" : ",{";
+    append_chat_token(out, spelling, {output.tokens[i], output.scores[i].logprob});
+    out += R"(,"top_logprobs":)";
+    append_list(out, output.scores[i].top, [&](TokenLogprob entry) {
+      out += '{';
+      append_chat_token(out, spelling, entry);
+      out += '}';
+    });
+    out += '}';
+  }
+  out += "]}";
+}
+
+void append_text_logprobs(std::string& out, const TokenSpelling& spelling,
+                          std::span<const PlacedToken> tokens) {
+  out += R"({"tokens":)";
+  append_list(out, tokens, [&](const PlacedToken& at) { append_string(out, key_label(spelling, at.token)); });
+  out += R"(,"token_logprobs":)";
+  append_list(out, tokens, [&](const PlacedToken& at) {
+    if (at.score != nullptr) return append_logprob(out, at.score->logprob);
+    out += "null";
+  });
+  out += R"(,"top_logprobs":)";
+  append_list(out, tokens, [&](const PlacedToken& at) {
+    if (at.score != nullptr) return append_top_object(out, spelling, at);
+    out += "null";
+  });
+  out += R"(,"text_offset":)";
+  append_list(out, tokens, [&](const PlacedToken& at) { append(out, "{}", at.offset); });
+  out += '}';
+}
+
+size_t count_characters(std::string_view bytes) {
+  return std::count_if(bytes.begin(), bytes.end(), [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::vector<PlacedToken> place_prompt(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
+                                      std::span<const ScoredToken> scores, std::string_view text) {
+  ONSET_CHECK(scores.size() + 1 == prompt.size());
+  std::vector<PlacedToken> placed;
+  size_t offset = 0;
+  for (size_t i = 0; i < prompt.size(); ++i) {
+    placed.push_back({prompt[i], i == 0 ? nullptr : &scores[i - 1], offset});
+    std::string_view bytes = tokenizer.token_bytes(prompt[i]);
+    if (!text.starts_with(bytes)) {
+      // The tokenizer added a special token or a leading space that the text does not have.
+      if (tokenizer.is_special(prompt[i])) continue;
+      if (bytes.starts_with(' ')) bytes.remove_prefix(1);
+    }
+    const std::string_view covered = text.substr(0, bytes.size());
+    offset += count_characters(covered);
+    text.remove_prefix(covered.size());
+  }
+  return placed;
+}
+
+}  // namespace onset::api::openai

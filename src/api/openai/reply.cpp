@@ -1,0 +1,208 @@
+#include "api/openai/reply.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "api/json_text.h"
+#include "api/openai/errors.h"
+#include "api/random.h"
+#include "api/running_call.h"
+#include "net/responders.h"
+
+namespace onset::api::openai {
+namespace {
+
+constexpr std::string_view kDoneEvent = "data: [DONE]\n\n";
+// Writing more scores than this in one go would be felt by other streams.
+constexpr size_t kInlineScores = 256;
+
+void append_usage(std::string& out, const Usage& usage) {
+  // Every prompt is computed in full, so none of it is cached.
+  append(out,
+         R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+         R"("prompt_tokens_details":{{"cached_tokens":0}}}})",
+         usage.prompt_tokens, usage.completion_tokens, usage.prompt_tokens + usage.completion_tokens);
+}
+
+// Words a running call's output as JSON.
+class ReplyWriter {
+ public:
+  ReplyWriter(const Post& post, const Call& call, ReplyOptions options, std::unique_ptr<ReplyShape> shape)
+      : run_(post.model, call, post.wake),
+        options_(std::move(options)),
+        shape_(std::move(shape)),
+        started_(run_.choice_count(), false) {
+    append(head_, R"({{"id":"{}{:016x}{:016x}","object":"{}","created":{},"model":)", shape_->id_prefix(),
+           random_bits(), random_bits(), shape_->object_name(), std::time(nullptr));
+    append_string(head_, post.model.name);
+    head_ += R"(,"choices":[)";
+  }
+
+  RunningCall& run() { return run_; }
+
+  std::string whole_reply() {
+    std::string out = head_;
+    for (int choice = 0; choice < run_.choice_count(); ++choice) {
+      if (choice > 0) out += ',';
+      append_choice(out, choice);
+    }
+    out += ']';
+    shape_->append_opening(out);
+    append_totals(out);
+    return out;
+  }
+
+  void append_chunk(std::string& out, int choice) {
+    out.append("data: ").append(head_);
+    append_choice(out, choice);
+    out += ']';
+    if (!std::exchange(opened_, true)) shape_->append_opening(out);
+    if (options_.continuous_usage) {
+      append_usage(out, run_.usage(choice));
+    } else if (options_.include_usage) {
+      out += R"(,"usage":null)";
+    }
+    out += "}\n\n";
+  }
+
+  void append_usage_chunk(std::string& out) const {
+    if (!options_.include_usage) return;
+    out.append("data: ").append(head_).append("]");
+    append_totals(out);
+    out += "\n\n";
+  }
+
+ private:
+  void append_choice(std::string& out, int choice) {
+    Output& output = run_.output(choice);
+    append(out, R"({{"index":{})", choice);
+    shape_->append_choice(out, choice, output, !started_[choice]);
+    started_[choice] = true;
+    append_finish(out, output);
+    if (options_.return_token_ids) {
+      out += R"(,"token_ids":)";
+      append_token_ids(out, output.tokens);
+    }
+    out += '}';
+    output.clear();
+  }
+
+  void append_finish(std::string& out, const Output& output) const {
+    if (output.finish == FinishReason::kNone) {
+      out += R"(,"finish_reason":null)";
+      return;
+    }
+    const bool stopped = output.finish == FinishReason::kStop;
+    append(out, R"(,"finish_reason":"{}","stop_reason":)", stopped ? "stop" : "length");
+    const std::vector<TokenId>& asked = options_.stop_token_ids;
+    if (output.stop_string) {
+      append_string(out, *output.stop_string);
+    } else if (stopped && std::find(asked.begin(), asked.end(), output.tokens.back()) != asked.end()) {
+      append(out, "{}", output.tokens.back());
+    } else {
+      out += "null";
+    }
+  }
+
+  void append_totals(std::string& out) const {
+    append_usage(out, run_.usage());
+    out += R"(,"latency":)";
+    append_latency(out, run_.latency());
+    out += '}';
+  }
+
+  RunningCall run_;
+  ReplyOptions options_;
+  std::unique_ptr<ReplyShape> shape_;
+  std::string head_;  // Every chunk begins so.
+  std::vector<bool> started_;
+  bool opened_ = false;
+};
+
+class PlainReply final : public net::Responder {
+ public:
+  explicit PlainReply(std::shared_ptr<ReplyWriter> writer) : writer_(std::move(writer)) {}
+
+  void poll(net::Exchange& exchange) override {
+    if (!finisher_) {
+      RunningCall& run = writer_->run();
+      const Status status = run.advance([](int /*choice*/) {});
+      if (!status.ok()) return exchange.respond(error_response(status.error()));
+      if (!run.done()) return;
+      const bool large = score_count(run) > kInlineScores;
+      auto finish = [writer = std::move(writer_)] {
+        return net::respond_with({.body = writer->whole_reply()});
+      };
+      finisher_ = large ? net::prepare_on_worker(std::move(finish)) : finish();
+    }
+    finisher_->poll(exchange);
+  }
+
+ private:
+  static size_t score_count(RunningCall& run) {
+    size_t count = 0;
+    for (int choice = 0; choice < run.choice_count(); ++choice) {
+      count += run.output(choice).scores.size() + run.output(choice).prompt_scores.size();
+    }
+    return count;
+  }
+
+  std::shared_ptr<ReplyWriter> writer_;
+  std::unique_ptr<net::Responder> finisher_;
+};
+
+// One chunk per token, even a token with no text yet, and none before the first token: clients time chunks.
+class StreamedReply final : public net::Responder {
+ public:
+  explicit StreamedReply(std::shared_ptr<ReplyWriter> writer) : writer_(std::move(writer)) {}
+
+  void poll(net::Exchange& exchange) override {
+    if (!std::exchange(begun_, true)) exchange.begin_events();
+    events_.clear();
+    RunningCall& run = writer_->run();
+    const Status status = run.advance([this](int choice) { writer_->append_chunk(events_, choice); });
+    if (!status.ok()) {
+      append(events_, "data: {}\n\n", error_response(status.error()).body);
+    } else if (run.done()) {
+      writer_->append_usage_chunk(events_);
+    } else {
+      return exchange.write(events_);
+    }
+    exchange.write(events_.append(kDoneEvent));
+    exchange.end_events();
+  }
+
+ private:
+  std::shared_ptr<ReplyWriter> writer_;
+  std::string events_;
+  bool begun_ = false;
+};
+
+}  // namespace
+
+ReplyOptions read_reply_options(const Post& post) {
+  const Fields& body = post.body;
+  ReplyOptions options;
+  options.stream = body.flag("stream", false);
+  options.return_token_ids = body.flag("return_token_ids", false);
+  options.tokens_as_ids = body.flag("return_tokens_as_token_ids", false);
+  if (const std::optional<Fields> stream = body.object("stream_options")) {
+    if (!options.stream) reject("stream_options", "stream_options needs a stream; set stream to true");
+    options.include_usage = stream->flag("include_usage", false);
+    options.continuous_usage = stream->flag("continuous_usage_stats", false) && options.include_usage;
+  }
+  if (const Json* ids = body.find("stop_token_ids")) {
+    options.stop_token_ids = read_token_ids(*ids, "stop_token_ids", post.model.generator.limits().vocab_size);
+  }
+  return options;
+}
+
+std::unique_ptr<net::Responder> start_reply(const Post& post, const Call& call, ReplyOptions options,
+                                            std::unique_ptr<ReplyShape> shape) {
+  const bool stream = options.stream;
+  auto writer = std::make_shared<ReplyWriter>(post, call, std::move(options), std::move(shape));
+  if (stream) return std::make_unique<StreamedReply>(std::move(writer));
+  return std::make_unique<PlainReply>(std::move(writer));
+}
+
+}  // namespace onset::api::openai

@@ -1,0 +1,54 @@
+#include "api/openai/unbuilt.h"
+
+#include "base/json.h"
+
+namespace onset::api::openai {
+namespace {
+
+struct Unbuilt {
+  std::string_view field;
+  std::string_view feature;
+  std::string_view harmless = {};  // As compact JSON.
+};
+
+constexpr Unbuilt kUnbuilt[] = {
+    {"tools", "tool calls", "[]"},
+    {"tool_choice", "tool calls", R"("none")"},
+    {"functions", "function calls", "[]"},
+    {"function_call", "function calls", R"("none")"},
+    {"response_format", "any response format but text", R"({"type":"text"})"},
+    {"structured_outputs", "structured output"},
+    {"structural_tag", "structured output"},
+    {"guided_json", "structured output"},
+    {"guided_regex", "structured output"},
+    {"guided_choice", "structured output"},
+    {"guided_grammar", "structured output"},
+    {"audio", "audio"},
+    {"modalities", "any output but text", R"(["text"])"},
+    {"prediction", "predicted outputs"},
+    {"web_search_options", "web search"},
+    {"documents", "documents in the chat template", "[]"},
+    {"chat_template", "a template per request (start it with --chat-template)"},
+    {"lora_request", "LoRA adapters"},
+    {"lora_path", "LoRA adapters"},
+    {"suffix", "insertion before a suffix", R"("")"},
+    {"use_beam_search", "beam search", "false"},
+    {"prompt_logprobs", "this form of prompt log-probabilities (use echo with logprobs)"},
+    {"prompt_embeds", "prompt embeddings"},
+    {"allowed_token_ids", "a list of allowed tokens"},
+    {"bad_words", "banned words (use logit_bias)", "[]"},
+    {"logits_processors", "logits processors", "[]"},
+    {"priority", "priority scheduling", "0"},
+    {"kv_transfer_params", "KV transfer", "{}"},
+};
+
+}  // namespace
+
+void refuse_unbuilt(const Fields& body) {
+  for (const Unbuilt& entry : kUnbuilt) {
+    const Json* value = body.find(entry.field);
+    if (value != nullptr && to_text(*value) != entry.harmless) reject_unbuilt(entry.field, entry.feature);
+  }
+}
+
+}  // namespace onset::api::openai

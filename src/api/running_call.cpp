@@ -1,0 +1,90 @@
+#include "api/running_call.h"
+
+namespace onset::api {
+namespace {
+
+ScoredToken score_of(const Event& event) { return {event.logprob, {event.top().begin(), event.top().end()}}; }
+
+}  // namespace
+
+RunningCall::RunningCall(const ServedModel& model, const Call& call, const std::function<void()>& wake)
+    : clock_(model.clock), include_stop_(call.text.include_stop), timeline_(call.timeline) {
+  choices_.reserve(call.requests.size() * call.choices_per_prompt);
+  for (const Request& request : call.requests) {
+    usage_.prompt_tokens += request.prompt.size();
+    for (int draw = 0; draw < call.choices_per_prompt; ++draw) {
+      Request copy = request;
+      copy.sampling.choice = draw;
+      std::unique_ptr<Generation> generation = model.generator.submit(std::move(copy), wake).or_throw();
+      choices_.push_back({
+          .generation = std::move(generation),
+          .text = TextStream(model.tokenizer, request.prompt, call.text),
+          .scored = request.logprobs.has_value(),
+          .usage = {.prompt_tokens = request.prompt.size()},
+      });
+    }
+  }
+  running_ = choice_count();
+}
+
+Status RunningCall::advance(const std::function<void(int choice)>& on_progress) {
+  for (int index = 0; index < choice_count(); ++index) {
+    Choice& choice = choices_[index];
+    if (!choice.generation) continue;
+    events_.clear();
+    choice.generation->drain(events_);
+    for (const Event& event : events_) {
+      if (event.finish == FinishReason::kAborted) {
+        return make_error(ErrorCode::kUnavailable,
+                          "the server stopped before the answer was complete; send the request again");
+      }
+      if (event.kind == Event::Kind::kPromptToken) {
+        choice.output.prompt_scores.push_back(score_of(event));
+        continue;
+      }
+      record_timing(choice, event);
+      if (event.kind == Event::Kind::kToken) add_token(choice, event);
+      end_if_over(choice, event);
+      on_progress(index);
+      // The generator may have run on past a stop string.
+      if (!choice.generation) break;
+    }
+  }
+  return {};
+}
+
+void RunningCall::record_timing(Choice& choice, const Event& event) {
+  if (!std::exchange(has_first_token_, true)) {
+    timeline_.engine = choice.generation->timeline();
+    timeline_.written = clock_.now();
+  }
+  const auto position = static_cast<int>(choice.usage.completion_tokens);
+  if (event.kind == Event::Kind::kToken && position > 0) {
+    const double ms = to_ms(event.at - choice.last_token_at);
+    if (!worst_gap_ || ms > worst_gap_->ms) worst_gap_ = Gap{ms, position, event.gap_cause};
+  }
+  choice.last_token_at = event.at;
+}
+
+void RunningCall::add_token(Choice& choice, const Event& event) {
+  Output& output = choice.output;
+  output.tokens.push_back(event.token);
+  if (choice.scored) output.scores.push_back(score_of(event));
+  if (event.finish != FinishReason::kStop || include_stop_) choice.text.push(event.token, output.text);
+  ++choice.usage.completion_tokens;
+  ++usage_.completion_tokens;
+}
+
+void RunningCall::end_if_over(Choice& choice, const Event& event) {
+  Output& output = choice.output;
+  if (!choice.text.matched_stop()) {
+    if (event.finish == FinishReason::kNone) return;
+    choice.text.finish(output.text);
+  }
+  output.stop_string = choice.text.matched_stop();
+  output.finish = output.stop_string ? FinishReason::kStop : event.finish;
+  choice.generation.reset();
+  --running_;
+}
+
+}  // namespace onset::api

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "api/call.h"
+#include "api/served_model.h"
+
+namespace onset::api {
+
+// A call's sequences in the generator. It turns their events into text, applies stop strings, and keeps the
+// usage and the latency. One thread at a time may use it; destroying it cancels what still runs.
+// Choices are numbered by prompt first: choice c of prompt p is p * choices_per_prompt + c.
+class RunningCall {
+ public:
+  // Submits every sequence, or throws the generator's refusal and leaves none running.
+  RunningCall(const ServedModel& model, const Call& call, const std::function<void()>& wake);
+
+  // Takes the waiting events, and calls `on_progress` with the choice's number after each token or end.
+  // Fails if the server stopped a sequence.
+  Status advance(const std::function<void(int choice)>& on_progress);
+  bool done() const { return running_ == 0; }
+
+  int choice_count() const { return static_cast<int>(choices_.size()); }
+  Output& output(int choice) { return choices_[choice].output; }
+  Usage usage(int choice) const { return choices_[choice].usage; }
+  // Each prompt counts once, however many choices it has.
+  Usage usage() const { return usage_; }
+  LatencyRecord latency() const { return make_latency_record(timeline_, worst_gap_); }
+
+ private:
+  struct Choice {
+    std::unique_ptr<Generation> generation;  // Null once the choice has ended.
+    TextStream text;
+    bool scored = false;
+    Usage usage;
+    Output output = {};
+    TimePoint last_token_at = {};
+  };
+
+  void record_timing(Choice& choice, const Event& event);
+  void add_token(Choice& choice, const Event& event);
+  void end_if_over(Choice& choice, const Event& event);
+
+  const Clock& clock_;
+  bool include_stop_;
+  std::vector<Choice> choices_;
+  int running_ = 0;
+  std::vector<Event> events_;
+  Usage usage_;
+  Timeline timeline_;
+  bool has_first_token_ = false;
+  std::optional<Gap> worst_gap_;
+};
+
+}  // namespace onset::api

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "contract/generation_defaults.h"
+#include "contract/generator.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace onset::api {
+
+// What the routes work on. Any thread may use it.
+struct ServedModel {
+  std::string name;  // What a request's `model` must be.
+  std::string root;  // The Hub id or folder that it came from.
+  Generator& generator;
+  const Tokenizer& tokenizer;
+  const Result<std::unique_ptr<ChatTemplate>>& chat_template;
+  GenerationDefaults defaults;
+  const Clock& clock;
+};
+
+}  // namespace onset::api
