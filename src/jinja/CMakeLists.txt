@@ -1,0 +1,1 @@
+onset_library(jinja PUBLIC onset_base PRIVATE PkgConfig::UTF8PROC)
