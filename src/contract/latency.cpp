@@ -15,6 +15,13 @@ std::string_view name_of(GapCause cause) {
   return "host";
 }
 
+void GapTracker::add_token(TimePoint at, GapCause cause) {
+  const double ms = to_ms(at - last_);
+  if (tokens_ > 0 && (!worst_ || ms > worst_->ms)) worst_ = Gap{ms, tokens_, cause};
+  last_ = at;
+  ++tokens_;
+}
+
 LatencyRecord make_latency_record(const Timeline& timeline, std::optional<Gap> worst_gap) {
   const EngineTimeline& engine = timeline.engine;
   return {

@@ -38,6 +38,18 @@ struct Gap {
   GapCause cause = GapCause::kDecode;
 };
 
+// Finds the longest wait between one sequence's tokens.
+class GapTracker {
+ public:
+  void add_token(TimePoint at, GapCause cause);
+  const std::optional<Gap>& worst() const { return worst_; }
+
+ private:
+  int tokens_ = 0;
+  TimePoint last_;
+  std::optional<Gap> worst_;
+};
+
 struct Phase {
   std::string_view name;
   double ms = 0;

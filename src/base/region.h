@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace onset {
+
+// Zero-filled memory that becomes resident only where it is touched, in huge pages if the system has them.
+class Region {
+ public:
+  Region() = default;
+  // Throws Failure if the address space cannot be had.
+  explicit Region(size_t bytes);
+  Region(Region&& other) noexcept { *this = std::move(other); }
+  Region& operator=(Region&& other) noexcept;
+  ~Region();
+
+  template <class T = std::byte>
+  T* data() const {
+    return reinterpret_cast<T*>(data_);
+  }
+  size_t size() const { return size_; }
+
+  // Hands what lies after `offset` back to the system. Its contents are lost.
+  void release_after(size_t offset);
+
+ private:
+  void* mapping_ = nullptr;
+  size_t mapping_size_ = 0;
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace onset

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "contract/page.h"
+
+namespace onset {
+
+// Small and dense: an id is used again once its sequence is removed.
+using SequenceId = int32_t;
+
+// One sequence's part of a step.
+struct PlanEntry {
+  SequenceId id = 0;
+  int first_position = 0;
+  int tokens = 0;
+  bool is_decode = false;  // Its one token was drawn by an earlier step.
+  std::span<const PageId> pages;
+};
+
+struct StepPlan {
+  std::vector<PlanEntry> entries;
+  // They lost their pages to make room, and will be computed again.
+  std::vector<SequenceId> preempted;
+  int tokens = 0;
+  int decode_tokens = 0;
+};
+
+}  // namespace onset
