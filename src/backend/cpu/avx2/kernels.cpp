@@ -1,0 +1,45 @@
+// AVX2 with FMA and F16C: the primitives that the shared kernels are written in.
+#include "backend/cpu/kernels.h"
+
+#include <immintrin.h>
+
+namespace onset::cpu {
+namespace {
+
+constexpr int kLanes = 8;
+constexpr int kTileRows = 6;  // 12 of the 16 registers hold sums.
+
+using Floats = float __attribute__((vector_size(32)));
+using Ints = int32_t __attribute__((vector_size(32)));
+
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Ints round_to_ints(Floats a) { return Ints(_mm256_cvtps_epi32(a)); }
+
+inline Floats load_f16(const void* in) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(in)));
+}
+inline void store_f16(void* out, Floats a) {
+  _mm_storeu_si128(static_cast<__m128i*>(out), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// Two int8 per lane, widened to two int16.
+inline Ints load_int8_pairs(const void* in) {
+  return Ints(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(in))));
+}
+
+// sums + the dot product of each lane's two int16.
+inline Ints dot_pairs(Ints sums, Ints a, Ints b) {
+  sums += Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  // Without this the compiler regroups the additions of an unrolled loop, and runs out of registers.
+  asm("" : "+x"(sums));
+  return sums;
+}
+
+}  // namespace
+}  // namespace onset::cpu
+
+#include "backend/cpu/kernels/table.h"
+
+constinit const onset::cpu::Kernels onset::cpu::kAvx2Kernels = kernel_table("avx2");

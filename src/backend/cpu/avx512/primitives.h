@@ -1,0 +1,39 @@
+// AVX-512 with VNNI: the primitives that the shared kernels are written in. The including file supplies the
+// intrinsics, so that tests can run this on a software model of them.
+#pragma once
+
+#include <cstdint>
+
+namespace onset::cpu {
+namespace {
+
+constexpr int kLanes = 16;
+constexpr int kTileRows = 12;  // 24 of the 32 registers hold sums.
+
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline Ints round_to_ints(Floats a) { return Ints(_mm512_cvtps_epi32(a)); }
+
+inline Floats load_f16(const void* in) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(in)));
+}
+inline void store_f16(void* out, Floats a) {
+  _mm256_storeu_si256(static_cast<__m256i*>(out), _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// Two int8 per lane, widened to two int16.
+inline Ints load_int8_pairs(const void* in) {
+  return Ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(in))));
+}
+
+// sums + the dot product of each lane's two int16.
+inline Ints dot_pairs(Ints sums, Ints a, Ints b) {
+  return Ints(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
+}
+
+}  // namespace
+}  // namespace onset::cpu

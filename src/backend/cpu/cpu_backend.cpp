@@ -1,0 +1,131 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include "backend/cpu/packed_linear.h"
+#include "backend/cpu/paged_cache.h"
+#include "backend/host_buffer.h"
+
+namespace onset::cpu {
+namespace {
+
+// A task's panels, and the next task's as they arrive, should fit in a core's L2 cache beside the inputs.
+constexpr size_t kTaskWeightBytes = size_t{128} << 10;
+constexpr int kTasksPerThread = 4;
+
+class PaddedNorm final : public Norm {
+ public:
+  explicit PaddedNorm(const NormSpec& spec) : weight_(spec.weight), bias_(spec.bias) {
+    const size_t padded = round_up(weight_.size(), kGroupCols);
+    weight_.resize(padded);
+    bias_.resize(padded);
+    view_ = {weight_.data(), spec.bias.empty() ? nullptr : bias_.data(), static_cast<int>(spec.weight.size()),
+             spec.epsilon};
+  }
+
+  static const NormWeights* view_of(const Norm* norm) {
+    return norm != nullptr ? &static_cast<const PaddedNorm*>(norm)->view_ : nullptr;
+  }
+
+ private:
+  std::vector<float> weight_;
+  std::vector<float> bias_;
+  NormWeights view_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Kernels& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+
+  std::string name() const override { return kernels_.name; }
+
+  std::unique_ptr<Linear> load_linear(const LinearSpec& spec) override {
+    return std::make_unique<PackedLinear>(spec, kernels_, arena_, pool_);
+  }
+
+  std::unique_ptr<Norm> load_norm(const NormSpec& spec) override {
+    return std::make_unique<PaddedNorm>(spec);
+  }
+
+  std::unique_ptr<Buffer> make_buffer(int rows, int cols) override {
+    // Any buffer may be an input, so the tiles grow now and never during a step.
+    const size_t bytes = sizeof(float) * rows * round_up(cols, kGroupCols);
+    if (bytes > tile_values_.size()) {
+      tile_values_ = Region(bytes);
+      tile_scales_ = Region(bytes / kGroupCols);
+    }
+    return std::make_unique<HostBuffer>(rows, cols);
+  }
+
+  std::unique_ptr<KvCache> make_kv_cache(const AttentionShape& shape, int pages, int max_rows) override {
+    return std::make_unique<PagedCache>(shape, pages, max_rows, kernels_, pool_);
+  }
+
+  size_t kv_page_bytes(const AttentionShape& shape) const override { return PagedCache::page_bytes(shape); }
+  size_t weight_bytes() const override { return arena_.used_bytes(); }
+
+  void embed(const Linear& table, std::span<const int32_t> ids, Buffer& output, Write write) override {
+    pool_.run(static_cast<int>(ids.size()), [&](int row, int) {
+      static_cast<const PackedLinear&>(table).read_row(ids[row], HostBuffer::of(output).row(row), write);
+    });
+  }
+
+  void linear(const LinearCall& call) override {
+    if (call.rows == 0) return;
+    const HostBuffer& input = HostBuffer::of(call.input);
+    const HostBuffer& output = HostBuffer::of(call.output);
+    MatmulArgs args = {
+        .weights = static_cast<const PackedLinear&>(call.linear).weights(),
+        .norm = PaddedNorm::view_of(call.norm),
+        .input = input.row(call.first_input_row),
+        .input_stride = input.stride(),
+        .rows = call.rows,
+        .tiles = ceil_div(call.rows, kernels_.tile_rows),
+        .tile_values = tile_values_.data(),
+        .tile_scales = tile_scales_.data<float>(),
+        .output = output.row(0),
+        .output_stride = output.stride(),
+        .write = call.write,
+    };
+    args.panels_per_task = panels_per_task(args);
+    pool_.run(args.tiles, [&](int tile, int) { kernels_.prepare_tile(args, tile); });
+    pool_.run(args.weights.panels / args.panels_per_task,
+              [&](int task, int) { kernels_.multiply(args, task); });
+  }
+
+  void begin_batch(KvCache& cache, std::span<const BatchSequence> sequences) override {
+    static_cast<PagedCache&>(cache).begin_batch(sequences);
+  }
+
+  void attention(const AttentionCall& call) override {
+    static_cast<PagedCache&>(call.cache)
+        .attend(call, PaddedNorm::view_of(call.query_norm), PaddedNorm::view_of(call.key_norm));
+  }
+
+  void keep_rows(Buffer& buffer, std::span<const int32_t> rows) override {
+    HostBuffer::of(buffer).keep_rows(rows);
+  }
+  HostRows read(const Buffer& buffer) override { return HostBuffer::of(buffer).view(); }
+
+ private:
+  int panels_per_task(const MatmulArgs& args) const {
+    int panels = kStreams;
+    while (panels > 1 && (args.weights.panels < panels * kTasksPerThread * pool_.size() ||
+                          (args.tiles > 1 && panels * args.weights.panel_bytes > kTaskWeightBytes))) {
+      panels /= 2;
+    }
+    return panels;
+  }
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  WeightArena arena_;
+  Region tile_values_;
+  Region tile_scales_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const Kernels& kernels, ThreadPool& pool) {
+  return std::make_unique<CpuBackend>(kernels, pool);
+}
+
+}  // namespace onset::cpu

@@ -1,0 +1,111 @@
+// Puts weights into panels, and input rows into tiles. kernels.h describes both layouts.
+#pragma once
+
+#include "backend/cpu/kernels/vector_math.h"
+
+namespace onset::cpu {
+namespace {
+
+constexpr int kPanelRows = 2 * kLanes;
+constexpr int kGroupVectors = kGroupCols / kLanes;
+
+using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
+using Bytes = int8_t __attribute__((vector_size(kLanes)));
+
+inline Floats load_as_floats(DType dtype, const std::byte* values, size_t index) {
+  if (dtype == DType::kF32) return load(values + 4 * index);
+  if (dtype == DType::kF16) return load_f16(values + 2 * index);
+  return low_bf16(__builtin_convertvector(load<Shorts>(values + 2 * index), Ints));
+}
+
+inline float largest_magnitude(const Floats (&group)[kGroupVectors]) {
+  Floats largest{};
+  for (const Floats& values : group) largest = max(largest, abs(values));
+  return max_of(largest);
+}
+
+// [row][unit] to [unit][row]
+template <class Unit>
+inline void interleave_rows(const std::byte* rows, size_t units, std::byte* out) {
+  for (size_t unit = 0; unit < units; ++unit) {
+    for (size_t row = 0; row < kPanelRows; ++row) {
+      store(out + (unit * kPanelRows + row) * sizeof(Unit),
+            load<Unit>(rows + (row * units + unit) * sizeof(Unit)));
+    }
+  }
+}
+
+inline void pack_int8(const PackedWeights& weights, DType dtype, const std::byte* rows, std::byte* out) {
+  for (size_t group = 0; group < static_cast<size_t>(weights.groups); ++group) {
+    std::byte quantized[kPanelRows * kGroupCols];
+    uint16_t scales[kLanes][2];
+    for (size_t row = 0; row < kPanelRows; ++row) {
+      Floats values[kGroupVectors];
+      for (int v = 0; v < kGroupVectors; ++v) {
+        values[v] = load_as_floats(dtype, rows, (row * weights.groups + group) * kGroupCols + v * kLanes);
+      }
+      const float scale = int8_scale(largest_magnitude(values));
+      scales[row % kLanes][row / kLanes] = __builtin_bit_cast(uint32_t, scale) >> 16;
+      for (int v = 0; v < kGroupVectors; ++v) {
+        const Shorts steps = __builtin_convertvector(round_to_ints(values[v] * (1 / scale)), Shorts);
+        store(quantized + row * kGroupCols + v * kLanes, __builtin_convertvector(steps, Bytes));
+      }
+    }
+    interleave_rows<uint16_t>(quantized, kGroupCols / 2, out);
+    __builtin_memcpy(out + sizeof quantized, scales, sizeof scales);
+    out += sizeof quantized + sizeof scales;
+  }
+}
+
+inline void pack_panel(const PackedWeights& weights, int panel, DType dtype, const std::byte* rows) {
+  std::byte* out = weights.data + panel * weights.panel_bytes;
+  const size_t cols = size_t{kGroupCols} * weights.groups;
+  switch (weights.format) {
+    case WeightFormat::kF32: return interleave_rows<uint32_t>(rows, cols, out);
+    case WeightFormat::kF16: return interleave_rows<uint16_t>(rows, cols, out);
+    case WeightFormat::kBF16: return interleave_rows<uint32_t>(rows, cols / 2, out);
+    case WeightFormat::kInt8: return pack_int8(weights, dtype, rows, out);
+  }
+}
+
+inline int first_row_of(const MatmulArgs& args, int tile) { return args.rows * tile / args.tiles; }
+
+// Inputs to int8 weights keep 16 bits: multiplying int16 is as fast on AVX2 as multiplying int8 without
+// saturation, and outliers then cost no accuracy. A group's sum stays below 2^31.
+inline float store_int16_group(const Floats (&values)[kGroupVectors], std::byte* out) {
+  constexpr float kSmallest = 0x1p-100F;
+  const float largest = largest_magnitude(values);
+  const float scale = (largest > kSmallest ? largest : kSmallest) * (1.0F / INT16_MAX);
+  for (int v = 0; v < kGroupVectors; ++v) {
+    store(out + v * sizeof(Shorts), __builtin_convertvector(round_to_ints(values[v] * (1 / scale)), Shorts));
+  }
+  return scale;
+}
+
+inline void prepare_tile(const MatmulArgs& args, int tile) {
+  const int first = first_row_of(args, tile);
+  const int rows = first_row_of(args, tile + 1) - first;
+  const int groups = args.weights.groups;
+  for (int row = 0; row < rows; ++row) {
+    const float* in = args.input + (first + row) * args.input_stride;
+    const RowMoments moments = args.norm != nullptr ? moments_of(*args.norm, in) : RowMoments{};
+    for (int group = 0; group < groups; ++group) {
+      Floats values[kGroupVectors];
+      for (int v = 0; v < kGroupVectors; ++v) {
+        const int col = group * kGroupCols + v * kLanes;
+        values[v] = args.norm != nullptr ? normalized(*args.norm, moments, in, col) : load(in + col);
+      }
+      const size_t slot = size_t{1} * first * groups + group * rows + row;
+      if (args.weights.format == WeightFormat::kInt8) {
+        args.tile_scales[slot] = store_int16_group(values, args.tile_values + slot * kGroupCols * 2);
+      } else {
+        for (int v = 0; v < kGroupVectors; ++v) {
+          store(args.tile_values + slot * sizeof values + v * sizeof(Floats), values[v]);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace onset::cpu

@@ -1,0 +1,18 @@
+// The kernels are written once, in the primitives that each instruction set defines before including this
+// file. Everything here has internal linkage and calls no inline library code: the linker could otherwise
+// hand a function built for one instruction set to a CPU that lacks it.
+#pragma once
+
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/pack.h"
+
+namespace onset::cpu {
+namespace {
+
+constexpr Kernels kernel_table(const char* name) {
+  return {name, kLanes, kTileRows, pack_panel, prepare_tile, multiply, store_kv, attend};
+}
+
+}  // namespace
+}  // namespace onset::cpu

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "backend/cpu/kernels.h"
+
+// For loops over registers, which must be unrolled for their arrays to stay in registers.
+#define ONSET_UNROLL _Pragma("GCC unroll 16")
+
+namespace onset::cpu {
+namespace {
+
+constexpr float kInfinity = __builtin_inff();
+
+inline int lesser(int a, int b) { return a < b ? a : b; }
+
+template <class Vector = Floats>
+inline Vector load(const void* in) {
+  Vector vector;
+  __builtin_memcpy(&vector, in, sizeof vector);
+  return vector;
+}
+
+template <class Vector>
+inline void store(void* out, Vector vector) {
+  __builtin_memcpy(out, &vector, sizeof vector);
+}
+
+inline Floats splat(float value) { return value - Floats{}; }
+inline Floats to_floats(Ints a) { return __builtin_convertvector(a, Floats); }
+inline Floats abs(Floats a) { return Floats(Ints(a) & INT32_MAX); }
+
+// Each lane holds two bf16.
+inline Floats low_bf16(Ints pairs) { return Floats(pairs << 16); }
+inline Floats high_bf16(Ints pairs) { return Floats(pairs & ~0xffff); }
+
+inline Ints lane_numbers() {
+  Ints numbers{};
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+// Combines all lanes in a fixed tree.
+template <class Combine>
+inline float reduce(Floats a, Combine combine) {
+  ONSET_UNROLL
+  for (int width = kLanes / 2; width > 0; width /= 2) {
+    Floats partner{};
+    ONSET_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) partner[lane] = a[lane ^ width];
+    a = combine(a, partner);
+  }
+  return a[0];
+}
+
+inline float sum_of(Floats a) {
+  return reduce(a, [](Floats x, Floats y) { return x + y; });
+}
+
+inline float max_of(Floats a) {
+  return reduce(a, [](Floats x, Floats y) { return max(x, y); });
+}
+
+// e^x to a relative 3e-7 for x up to 80. Below -80 it is exactly 0, which masks and avoids slow subnormals.
+inline Floats exp(Floats x) {
+  const Floats bounded = max(min(x, splat(80)), splat(-80));
+  // x = n ln 2 + r, with ln 2 in two parts so that r is exact.
+  const Ints n = round_to_ints(bounded * 1.44269504F);
+  const Floats whole = to_floats(n);
+  const Floats r = fma(whole, splat(2.12194440e-4F), fma(whole, splat(-0.693359375F), bounded));
+  Floats series = fma(splat(1.0F / 720), r, splat(1.0F / 120));
+  series = fma(series, r, splat(1.0F / 24));
+  series = fma(series, r, splat(1.0F / 6));
+  series = fma(series, r, splat(0.5F));
+  series = fma(series, r, splat(1));
+  series = fma(series, r, splat(1));
+  return Floats((Ints(series) + n * (1 << 23)) & (x >= -80));
+}
+
+// x * sigmoid(gate)
+inline Floats gated(Floats x, Floats gate) { return x / (exp(-gate) + 1); }
+inline Floats silu(Floats x) { return gated(x, x); }
+inline Floats gelu(Floats x) { return gated(x, x * fma(x * x, splat(0.0713548163F), splat(1.59576912F))); }
+
+// A row normalises to (value - mean) * factor * weight + bias.
+struct RowMoments {
+  float mean = 0;
+  float factor = 1;
+};
+
+// `row` is padded with zeros to whole vectors.
+inline RowMoments moments_of(const NormWeights& norm, const float* row) {
+  const auto count = static_cast<float>(norm.cols);
+  RowMoments moments;
+  if (norm.bias != nullptr) {
+    Floats sums{};
+    for (int col = 0; col < norm.cols; col += kLanes) sums += load(row + col);
+    moments.mean = sum_of(sums) / count;
+  }
+  Floats squares{};
+  for (int col = 0; col < norm.cols; col += kLanes) {
+    const auto centred = Floats(Ints(load(row + col) - moments.mean) & (lane_numbers() + col < norm.cols));
+    squares = fma(centred, centred, squares);
+  }
+  moments.factor = 1 / __builtin_sqrtf(sum_of(squares) / count + norm.epsilon);
+  return moments;
+}
+
+inline Floats normalized(const NormWeights& norm, RowMoments moments, const float* row, int col) {
+  const Floats scaled = (load(row + col) - moments.mean) * moments.factor * load(norm.weight + col);
+  return norm.bias != nullptr ? scaled + load(norm.bias + col) : scaled;
+}
+
+}  // namespace
+}  // namespace onset::cpu

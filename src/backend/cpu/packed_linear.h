@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+#include "base/region.h"
+#include "base/thread_pool.h"
+
+namespace onset::cpu {
+
+// Hands out memory for weights back to back, so that small matrices share huge pages.
+class WeightArena {
+ public:
+  WeightArena();
+
+  // Throws Failure once the weights outgrow the memory that was free at the start.
+  std::byte* allocate(size_t bytes);
+  size_t used_bytes() const { return used_bytes_; }
+
+ private:
+  size_t limit_bytes_;
+  size_t used_bytes_ = 0;
+  size_t offset_ = 0;
+  std::vector<Region> regions_;
+};
+
+// A matrix in the panel layout of kernels.h.
+class PackedLinear final : public Linear {
+ public:
+  PackedLinear(const LinearSpec& spec, const Kernels& kernels, WeightArena& arena, ThreadPool& pool);
+
+  const PackedWeights& weights() const { return weights_; }
+  // Writes or adds one row, padded with zeros to whole groups. Not for a gated matrix.
+  void read_row(int row, float* out, Write write) const;
+
+ private:
+  // The source rows that make up one vector of a panel.
+  struct RowRange {
+    int first = 0;
+    int count = 0;
+  };
+
+  RowRange rows_of(int panel, int vector) const;
+  void pack(const MatrixSource& source, const Kernels& kernels, ThreadPool& pool);
+  float weight_at(const std::byte* group, int output, int col) const;
+
+  int rows_;
+  int lanes_;
+  PackedWeights weights_;
+  std::vector<float> bias_;
+};
+
+}  // namespace onset::cpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+#include "base/region.h"
+#include "base/thread_pool.h"
+
+namespace onset::cpu {
+
+// KV pages in main memory, and the division of a batch's attention into tasks.
+class PagedCache final : public KvCache {
+ public:
+  // Throws Failure for a shape that the kernels cannot run.
+  PagedCache(const AttentionShape& shape, int pages, int max_rows, const Kernels& kernels, ThreadPool& pool);
+
+  static size_t page_bytes(const AttentionShape& shape);
+
+  void release_from(PageId first) override;
+  void begin_batch(std::span<const BatchSequence> sequences);
+  void attend(const AttentionCall& call, const NormWeights* query_norm, const NormWeights* key_norm);
+
+ private:
+  void set_rotation(int row, int position);
+
+  AttentionShape shape_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Region memory_;
+  std::vector<float> rotations_;
+  std::vector<AttentionTask> stores_;
+  std::vector<AttentionTask> tasks_;
+  bool one_token_each_ = false;
+  std::vector<AttentionScratch> scratch_;
+};
+
+}  // namespace onset::cpu

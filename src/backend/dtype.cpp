@@ -1,0 +1,72 @@
+#include "backend/dtype.h"
+
+#include <cmath>
+#include <cstring>
+
+namespace onset {
+namespace {
+
+// Moves a float's exponent between f32's bias and f16's.
+constexpr float kF16Rebias = 0x1p112F;
+
+uint32_t drop_bits_to_even(uint32_t bits, int count) {
+  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+}  // namespace
+
+std::string_view name_of(DType dtype) {
+  switch (dtype) {
+    case DType::kF16: return "f16";
+    case DType::kBF16: return "bf16";
+    case DType::kF32: break;
+  }
+  return "f32";
+}
+
+float f16_to_float(uint16_t bits) {
+  const uint32_t magnitude = bits & 0x7fffU;
+  float value = 0;
+  if (magnitude < 0x400) {
+    value = static_cast<float>(magnitude) * 0x1p-24F;
+  } else if (magnitude < 0x7c00) {
+    value = std::bit_cast<float>(magnitude << 13) * kF16Rebias;
+  } else {
+    value = magnitude == 0x7c00 ? INFINITY : NAN;
+  }
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (bits & 0x8000U) << 16);
+}
+
+uint16_t float_to_bf16(float value) { return drop_bits_to_even(std::bit_cast<uint32_t>(value), 16); }
+
+uint16_t float_to_f16(float value) {
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000;
+  const float magnitude = std::fabs(value) < kLargestF16 ? std::fabs(value) : kLargestF16;
+  if (magnitude < 0x1p-14F) return sign | static_cast<uint32_t>(std::nearbyint(magnitude * 0x1p24F));
+  return sign | drop_bits_to_even(std::bit_cast<uint32_t>(magnitude / kF16Rebias), 13);
+}
+
+void to_floats(DType dtype, const std::byte* in, size_t count, float* out) {
+  if (dtype == DType::kF32) {
+    std::memcpy(out, in, count * sizeof(float));
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, in + 2 * i, 2);
+    out[i] = dtype == DType::kBF16 ? bf16_to_float(bits) : f16_to_float(bits);
+  }
+}
+
+void from_floats(DType dtype, const float* in, size_t count, std::byte* out) {
+  if (dtype == DType::kF32) {
+    std::memcpy(out, in, count * sizeof(float));
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    const uint16_t bits = dtype == DType::kBF16 ? float_to_bf16(in[i]) : float_to_f16(in[i]);
+    std::memcpy(out + 2 * i, &bits, 2);
+  }
+}
+
+}  // namespace onset

@@ -1,0 +1,19 @@
+// What --quantization int8 means on every back end: weight = scale * q, with q in [-127, 127] and one bf16
+// scale for each group of a row's columns.
+#pragma once
+
+#include <cstdint>
+
+namespace onset {
+
+inline constexpr int kGroupCols = 64;
+
+// The scale for a group whose largest magnitude is `largest`. It is rounded up, so that no weight clips.
+// Static, because files built for different instruction sets must not share one copy.
+static inline float int8_scale(float largest) {
+  constexpr float kSmallest = 0x1p-100F;
+  const float exact = largest / 127 > kSmallest ? largest / 127 : kSmallest;
+  return __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, exact) + 0xffffU) & 0xffff0000U);
+}
+
+}  // namespace onset

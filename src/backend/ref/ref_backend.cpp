@@ -1,0 +1,230 @@
+#include "backend/ref/ref_backend.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "backend/host_buffer.h"
+#include "backend/int8_format.h"
+
+namespace onset {
+namespace {
+
+struct RefLinear final : Linear {
+  int rows = 0;
+  int cols = 0;
+  std::vector<float> weights;
+  std::vector<float> bias;
+  Activation activation = Activation::kNone;
+};
+
+struct RefNorm final : Norm {
+  NormSpec spec;
+};
+
+struct RefKvCache final : KvCache {
+  void release_from(PageId first) override { memory.release_after(first * page_floats * sizeof(float)); }
+
+  // A key, and after it the value.
+  float* entry(const BatchSequence& sequence, int position, int layer, int head) const {
+    const size_t token = position % kPageTokens;
+    const size_t index = (token * shape.layers + layer) * shape.kv_heads + head;
+    return memory.data<float>() + sequence.pages[position / kPageTokens] * page_floats +
+           index * 2 * shape.head_dim;
+  }
+
+  AttentionShape shape;
+  size_t page_floats = 0;
+  Region memory;
+  std::span<const BatchSequence> sequences;
+};
+
+double dot(const float* a, const float* b, int count) {
+  double sum = 0;
+  for (int i = 0; i < count; ++i) sum += double{a[i]} * b[i];
+  return sum;
+}
+
+void normalize(const Norm* norm, float* values) {
+  if (norm == nullptr) return;
+  const NormSpec& spec = static_cast<const RefNorm*>(norm)->spec;
+  const size_t count = spec.weight.size();
+  double mean = 0;
+  for (size_t i = 0; i < count && !spec.bias.empty(); ++i) mean += values[i] / static_cast<double>(count);
+  double variance = 0;
+  for (size_t i = 0; i < count; ++i) variance += std::pow(values[i] - mean, 2) / static_cast<double>(count);
+  for (size_t i = 0; i < count; ++i) {
+    const double unit = (values[i] - mean) / std::sqrt(variance + spec.epsilon);
+    values[i] = static_cast<float>(unit * spec.weight[i] + (spec.bias.empty() ? 0 : spec.bias[i]));
+  }
+}
+
+void rotate(const std::vector<float>& frequencies, int position, float* head) {
+  const size_t half = frequencies.size();
+  for (size_t i = 0; i < half; ++i) {
+    const double angle = static_cast<float>(position) * frequencies[i];
+    const double first = head[i];
+    const double second = head[i + half];
+    head[i] = static_cast<float>(first * std::cos(angle) - second * std::sin(angle));
+    head[i + half] = static_cast<float>(second * std::cos(angle) + first * std::sin(angle));
+  }
+}
+
+void round_to_int8(std::span<float> row) {
+  for (size_t start = 0; start < row.size(); start += kGroupCols) {
+    const std::span<float> group = row.subspan(start, std::min<size_t>(kGroupCols, row.size() - start));
+    float largest = 0;
+    for (const float value : group) largest = std::max(largest, std::fabs(value));
+    const float scale = int8_scale(largest);
+    for (float& value : group) value = std::nearbyint(value * (1 / scale)) * scale;
+  }
+}
+
+double gelu(double x) {
+  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+double silu(double x) { return x / (1 + std::exp(-x)); }
+
+class RefBackend final : public Backend {
+ public:
+  std::string name() const override { return "ref"; }
+
+  std::unique_ptr<Linear> load_linear(const LinearSpec& spec) override {
+    auto linear = std::make_unique<RefLinear>();
+    linear->rows = spec.weights.rows;
+    linear->cols = spec.weights.cols;
+    linear->weights = read_floats(spec.weights);
+    linear->bias = spec.bias;
+    linear->bias.resize(linear->rows);
+    linear->activation = spec.activation;
+    for (int row = 0; row < linear->rows && spec.quantization == Quantization::kInt8; ++row) {
+      round_to_int8(std::span(linear->weights).subspan(size_t{1} * row * linear->cols, linear->cols));
+    }
+    weight_bytes_ += linear->weights.size() * sizeof(float);
+    return linear;
+  }
+
+  std::unique_ptr<Norm> load_norm(const NormSpec& spec) override {
+    auto norm = std::make_unique<RefNorm>();
+    norm->spec = spec;
+    return norm;
+  }
+
+  std::unique_ptr<Buffer> make_buffer(int rows, int cols) override {
+    return std::make_unique<HostBuffer>(rows, cols);
+  }
+
+  std::unique_ptr<KvCache> make_kv_cache(const AttentionShape& shape, int pages, int /*max_rows*/) override {
+    auto cache = std::make_unique<RefKvCache>();
+    cache->shape = shape;
+    cache->page_floats = kv_page_bytes(shape) / sizeof(float);
+    cache->memory = Region(pages * kv_page_bytes(shape));
+    return cache;
+  }
+
+  size_t kv_page_bytes(const AttentionShape& shape) const override {
+    return sizeof(float) * kPageTokens * shape.layers * shape.kv_heads * 2 * shape.head_dim;
+  }
+
+  size_t weight_bytes() const override { return weight_bytes_; }
+
+  void embed(const Linear& table, std::span<const int32_t> ids, Buffer& output, Write write) override {
+    const auto& linear = static_cast<const RefLinear&>(table);
+    for (int row = 0; row < static_cast<int>(ids.size()); ++row) {
+      const float* in = &linear.weights[size_t{1} * ids[row] * linear.cols];
+      float* out = HostBuffer::of(output).row(row);
+      for (int col = 0; col < linear.cols; ++col)
+        out[col] = write == Write::kAdd ? out[col] + in[col] : in[col];
+    }
+  }
+
+  void linear(const LinearCall& call) override {
+    const auto& linear = static_cast<const RefLinear&>(call.linear);
+    const int outputs = HostBuffer::of(call.output).cols();
+    for (int row = 0; row < call.rows; ++row) {
+      const float* raw = HostBuffer::of(call.input).row(call.first_input_row + row);
+      std::vector<float> in(raw, raw + linear.cols);
+      normalize(call.norm, in.data());
+      const auto project = [&](size_t n) {
+        return dot(&linear.weights[n * linear.cols], in.data(), linear.cols) + linear.bias[n];
+      };
+      float* out = HostBuffer::of(call.output).row(row);
+      for (int n = 0; n < outputs; ++n) {
+        double value = project(n);
+        if (linear.activation == Activation::kGelu) value = gelu(value);
+        if (linear.activation == Activation::kGatedSilu) value = silu(value) * project(outputs + n);
+        out[n] = static_cast<float>(call.write == Write::kAdd ? out[n] + value : value);
+      }
+    }
+  }
+
+  void begin_batch(KvCache& cache, std::span<const BatchSequence> sequences) override {
+    static_cast<RefKvCache&>(cache).sequences = sequences;
+  }
+
+  void attention(const AttentionCall& call) override {
+    const auto& cache = static_cast<const RefKvCache&>(call.cache);
+    for (const BatchSequence& sequence : cache.sequences) {
+      for (int index = 0; index < sequence.rows; ++index) {
+        for (int head = 0; head < cache.shape.kv_heads; ++head) store(call, sequence, index, head);
+        for (int head = 0; head < cache.shape.heads; ++head) attend(call, sequence, index, head);
+      }
+    }
+  }
+
+  void keep_rows(Buffer& buffer, std::span<const int32_t> rows) override {
+    HostBuffer::of(buffer).keep_rows(rows);
+  }
+  HostRows read(const Buffer& buffer) override { return HostBuffer::of(buffer).view(); }
+
+ private:
+  static void store(const AttentionCall& call, const BatchSequence& sequence, int index, int head) {
+    const auto& cache = static_cast<const RefKvCache&>(call.cache);
+    const AttentionShape& shape = cache.shape;
+    const int position = sequence.first_position + index;
+    const float* key =
+        HostBuffer::of(call.qkv).row(sequence.first_row + index) + (shape.heads + head) * shape.head_dim;
+    float* entry = cache.entry(sequence, position, call.layer, head);
+    std::copy_n(key, shape.head_dim, entry);
+    std::copy_n(key + shape.kv_heads * shape.head_dim, shape.head_dim, entry + shape.head_dim);
+    normalize(call.key_norm, entry);
+    rotate(shape.rope_frequencies, position, entry);
+    for (int i = 0; i < 2 * shape.head_dim && shape.kv_dtype == DType::kF16; ++i) {
+      entry[i] = f16_to_float(float_to_f16(entry[i]));
+    }
+  }
+
+  static void attend(const AttentionCall& call, const BatchSequence& sequence, int index, int head) {
+    const auto& cache = static_cast<const RefKvCache&>(call.cache);
+    const int dim = cache.shape.head_dim;
+    const int kv_head = head / (cache.shape.heads / cache.shape.kv_heads);
+    const int length = sequence.first_position + index + 1;
+    float* query = HostBuffer::of(call.qkv).row(sequence.first_row + index) + head * dim;
+    normalize(call.query_norm, query);
+    rotate(cache.shape.rope_frequencies, length - 1, query);
+
+    std::vector<double> scores(length);
+    for (int t = 0; t < length; ++t) {
+      scores[t] = call.scale * dot(query, cache.entry(sequence, t, call.layer, kv_head), dim);
+    }
+    const double largest = *std::max_element(scores.begin(), scores.end());
+    double total = 0;
+    std::vector<double> sums(dim);
+    for (int t = 0; t < length; ++t) {
+      const double weight = std::exp(scores[t] - largest);
+      const float* value = cache.entry(sequence, t, call.layer, kv_head) + dim;
+      for (int i = 0; i < dim; ++i) sums[i] += weight * value[i];
+      total += weight;
+    }
+    float* out = HostBuffer::of(call.output).row(sequence.first_row + index) + head * dim;
+    for (int i = 0; i < dim; ++i) out[i] = static_cast<float>(sums[i] / total);
+  }
+
+  size_t weight_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_ref_backend() { return std::make_unique<RefBackend>(); }
+
+}  // namespace onset

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "base/thread_pool.h"
+
+namespace onset {
+
+// The instruction sets that this CPU can run, best first. The last is always "ref".
+std::vector<std::string> supported_isas();
+
+// `isa` is one of those, or "auto" for the best. `pool` must outlive the back end.
+Result<std::unique_ptr<Backend>> make_backend(std::string_view isa, ThreadPool& pool);
+
+}  // namespace onset
