@@ -1,0 +1,1 @@
+onset_library(model PUBLIC onset_backend)

@@ -1,0 +1,30 @@
+// One function per `model_type`. Each throws Failure. Fallback values are those of transformers.
+#pragma once
+
+#include <optional>
+
+#include "model/layer_loader.h"
+
+namespace onset {
+
+Decoder load_gpt2(const Config& config, const LayerLoader& loader);
+Decoder load_llama(const Config& config, const LayerLoader& loader);
+Decoder load_qwen2(const Config& config, const LayerLoader& loader);
+Decoder load_qwen3(const Config& config, const LayerLoader& loader);
+
+// Where Llama's relatives differ from it.
+struct LlamaVariant {
+  bool qkv_bias = false;
+  bool out_bias = false;
+  bool mlp_bias = false;
+  bool head_norms = false;
+  int max_positions = 0;
+  std::optional<int> default_head_dim;
+};
+
+Decoder load_llama_variant(const Config& config, const LayerLoader& loader, const LlamaVariant& variant);
+
+// The context that a Qwen model may use.
+int qwen_max_positions(const Config& config);
+
+}  // namespace onset

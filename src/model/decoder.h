@@ -1,0 +1,40 @@
+// The weights of a decoder-only transformer. An architecture's file in arch/ says how a checkpoint fills
+// them.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace onset {
+
+// x += out(attention(qkv(attention_norm(x))));  x += down(up(mlp_norm(x)))
+struct DecoderLayer {
+  std::unique_ptr<Norm> attention_norm;
+  std::unique_ptr<Linear> qkv;
+  std::unique_ptr<Norm> query_norm;  // Optional, as is key_norm.
+  std::unique_ptr<Norm> key_norm;
+  float attention_scale = 1;
+  std::unique_ptr<Linear> out;
+  std::unique_ptr<Norm> mlp_norm;
+  std::unique_ptr<Linear> up;
+  std::unique_ptr<Linear> down;
+};
+
+struct Decoder {
+  int vocab_size = 0;
+  int hidden_size = 0;
+  int mlp_size = 0;
+  int max_positions = 0;
+  DType dtype = DType::kF32;  // As the checkpoint stores the weights.
+  AttentionShape attention;
+
+  std::shared_ptr<Linear> token_embedding;
+  std::unique_ptr<Linear> position_embedding;  // Optional.
+  std::vector<DecoderLayer> layers;
+  std::unique_ptr<Norm> final_norm;
+  std::shared_ptr<Linear> head;  // The token embedding, if they are tied.
+};
+
+}  // namespace onset

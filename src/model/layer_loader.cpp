@@ -1,0 +1,76 @@
+#include "model/layer_loader.h"
+
+#include <algorithm>
+
+namespace onset {
+namespace {
+
+bool same_contents(const MatrixSource& a, const MatrixSource& b) {
+  if (a.dtype != b.dtype) return false;
+  constexpr int kStripRows = 64;
+  std::vector<std::byte> left(size_of(a.dtype) * kStripRows * a.cols);
+  std::vector<std::byte> right(left.size());
+  for (int first = 0; first < a.rows && left == right; first += kStripRows) {
+    const int count = std::min(kStripRows, a.rows - first);
+    a.read(first, count, left.data());
+    b.read(first, count, right.data());
+  }
+  return left == right;
+}
+
+}  // namespace
+
+std::string LayerLoader::body_prefix(const std::string& prefix, const std::string& module) const {
+  return checkpoint_.has(module + ".weight") ? "" : prefix;
+}
+
+std::vector<float> LayerLoader::values(const std::string& name, int size) const {
+  return read_floats(checkpoint_.tensor(name, {size}));
+}
+
+std::unique_ptr<Linear> LayerLoader::linear(const std::vector<Projection>& parts, int inputs,
+                                            LinearForm form) const {
+  std::vector<MatrixSource> sources;
+  std::vector<float> bias;
+  for (const Projection& part : parts) {
+    const std::string name = part.name + ".weight";
+    sources.push_back(form.transposed ? transpose(checkpoint_.tensor(name, {inputs, part.outputs}))
+                                      : checkpoint_.tensor(name, {part.outputs, inputs}));
+    if (!form.bias) continue;
+    const std::vector<float> own = values(part.name + ".bias", part.outputs);
+    bias.insert(bias.end(), own.begin(), own.end());
+  }
+  return backend_.load_linear(
+      {stack_rows(std::move(sources)), std::move(bias), form.activation, quantization_});
+}
+
+std::unique_ptr<Linear> LayerLoader::unquantized_table(const std::string& name, int rows, int cols) const {
+  return backend_.load_linear({checkpoint_.tensor(name + ".weight", {rows, cols}), {}});
+}
+
+std::unique_ptr<Norm> LayerLoader::rms_norm(const std::string& name, int size, double epsilon) const {
+  return backend_.load_norm({values(name + ".weight", size), {}, static_cast<float>(epsilon)});
+}
+
+std::unique_ptr<Norm> LayerLoader::layer_norm(const std::string& name, int size, double epsilon) const {
+  return backend_.load_norm(
+      {values(name + ".weight", size), values(name + ".bias", size), static_cast<float>(epsilon)});
+}
+
+void LayerLoader::embedding_and_head(const std::string& embedding, bool tied, Decoder& decoder) const {
+  const std::string head = "lm_head";
+  const auto source = [&](const std::string& name) {
+    return checkpoint_.tensor(name + ".weight", {decoder.vocab_size, decoder.hidden_size});
+  };
+  // A tied checkpoint may store the matrix under either name, or both. If the two differ, transformers keeps
+  // both.
+  const bool has_head = checkpoint_.has(head + ".weight");
+  const std::string& table = tied && has_head && !checkpoint_.has(embedding + ".weight") ? head : embedding;
+  if (tied && has_head && table != head) tied = same_contents(source(table), source(head));
+
+  decoder.dtype = source(table).dtype;
+  decoder.token_embedding = linear({{table, decoder.vocab_size}}, decoder.hidden_size);
+  decoder.head = tied ? decoder.token_embedding : linear({{head, decoder.vocab_size}}, decoder.hidden_size);
+}
+
+}  // namespace onset

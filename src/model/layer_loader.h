@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/checkpoint/checkpoint.h"
+#include "model/decoder.h"
+
+namespace onset {
+
+// One nn.Linear of a checkpoint.
+struct Projection {
+  std::string name;
+  int outputs = 0;
+};
+
+struct LinearForm {
+  bool bias = false;
+  Activation activation = Activation::kNone;
+  bool transposed = false;  // Stored as [input][output].
+};
+
+// Moves a checkpoint's modules into a back end. Names leave out ".weight" and ".bias". It throws Failure.
+class LayerLoader {
+ public:
+  LayerLoader(const Checkpoint& checkpoint, Backend& backend, Quantization quantization)
+      : checkpoint_(checkpoint), backend_(backend), quantization_(quantization) {}
+
+  // `prefix`, or nothing for a checkpoint that was saved without its head and so has `module` at its top.
+  std::string body_prefix(const std::string& prefix, const std::string& module) const;
+
+  // Projections of the same input, joined into one matrix.
+  std::unique_ptr<Linear> linear(const std::vector<Projection>& parts, int inputs,
+                                 LinearForm form = {}) const;
+  std::unique_ptr<Linear> unquantized_table(const std::string& name, int rows, int cols) const;
+  std::unique_ptr<Norm> rms_norm(const std::string& name, int size, double epsilon) const;
+  std::unique_ptr<Norm> layer_norm(const std::string& name, int size, double epsilon) const;
+  // Fills token_embedding, head and dtype.
+  void embedding_and_head(const std::string& embedding, bool tied, Decoder& decoder) const;
+
+ private:
+  std::vector<float> values(const std::string& name, int size) const;
+
+  const Checkpoint& checkpoint_;
+  Backend& backend_;
+  Quantization quantization_;
+};
+
+}  // namespace onset

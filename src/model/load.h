@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "contract/generation_defaults.h"
+#include "model/decoder.h"
+
+namespace onset {
+
+struct LoadOptions {
+  bool dummy_weights = false;
+  Quantization quantization = Quantization::kNone;
+};
+
+// Whether config.json names a model that can be served. It is worth knowing before the weights are fetched.
+Status check_supported(const std::filesystem::path& folder);
+
+// The result must not outlive `backend`.
+Result<Decoder> load_decoder(const std::filesystem::path& folder, const LoadOptions& options,
+                             Backend& backend);
+
+// From generation_config.json, or else config.json.
+Result<GenerationDefaults> load_generation_defaults(const std::filesystem::path& folder, int vocab_size);
+
+}  // namespace onset
