@@ -1,0 +1,1 @@
+onset_library(engine PUBLIC onset_exec onset_sched)

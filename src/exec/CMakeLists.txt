@@ -1,0 +1,1 @@
+onset_library(exec PUBLIC onset_model)

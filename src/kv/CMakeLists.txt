@@ -1,0 +1,1 @@
+onset_library(kv PUBLIC onset_contract)

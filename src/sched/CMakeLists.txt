@@ -1,0 +1,1 @@
+onset_library(sched PUBLIC onset_kv)

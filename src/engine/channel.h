@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "contract/event.h"
+
+namespace onset {
+
+// Carries one request's events from the engine's thread to its reader. Neither side waits for the other's
+// work.
+class Channel {
+ public:
+  // With this many events unread, the request is paused.
+  static constexpr size_t kPauseAtEvents = 512;
+
+  explicit Channel(std::function<void()> wake);
+
+  // For the engine.
+  void push(const Event& event, const EngineTimeline& timeline);
+  // Tells the reader of what was pushed, unless it has been told since it last drained.
+  void notify();
+  bool is_full() const;
+  bool is_closed() const;
+
+  // For the reader. Returns whether the channel had been full.
+  bool drain(std::vector<Event>& out);
+  EngineTimeline timeline() const;
+  void close();
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Event> events_;
+  EngineTimeline timeline_;
+  bool notified_ = false;
+  bool closed_ = false;
+  // A lock of its own, so that a reader that wakes at once does not run into the first.
+  std::mutex wake_mutex_;
+  std::function<void()> wake_;
+};
+
+}  // namespace onset
