@@ -3,8 +3,10 @@
 import contextlib
 import http.client
 import json
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -49,6 +51,8 @@ def serve(command: Sequence[str | Path]) -> Iterator[Server]:
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
+        # Being terminated must unwind the stack, or the server would outlive us.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         spawned_s = time.perf_counter()
         process = subprocess.Popen([*command, "--port", str(port)], stdout=log, stderr=log)
         try:

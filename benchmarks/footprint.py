@@ -52,7 +52,7 @@ def peak_resident_bytes(pid: int) -> int:
 
 
 def cpu_time_s(pid: int) -> float:
-    """Of all the process's threads, to the nanosecond. /proc counts only whole ticks."""
+    """Of all the process's threads, to the nanosecond, where /proc/PID/stat counts whole ticks."""
     process_clock = (~pid << 3) | 2  # The id that clock_getcpuclockid gives on Linux.
     return time.clock_gettime(process_clock)
 

@@ -41,12 +41,12 @@ class Settings:
 
 # What is worth trying in each case. The first of each is used when there is no tuning.
 CANDIDATES = {
-    PREFILL.name: [Settings(flash, size) for flash in (True, False) for size in (512, 256, 128)],
+    PREFILL.name: [Settings(flash, size) for flash in (True, False) for size in (256, 512, 128)],
     DECODE.name: [Settings(flash) for flash in (True, False)],
     STREAMS.name: [
-        Settings(flash, server_flags=(layout,))
+        Settings(flash, server_flags=(layout, "--load-mode", "none"))
         for flash in (True, False)
-        for layout in ("--no-kv-unified", "--kv-unified")
+        for layout in ("--kv-unified", "--no-kv-unified")
     ],
 }
 
