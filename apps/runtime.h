@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "base/clock.h"
+#include "contract/generation_defaults.h"
+#include "contract/generator.h"
+#include "runtime_options.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace onset {
+
+class Backend;
+class Engine;
+class Model;
+class ThreadPool;
+
+// A loaded model with its tokenizer, and its engine running on a thread of its own.
+class Runtime {
+ public:
+  static Result<std::unique_ptr<Runtime>> load(const RuntimeOptions& options);
+  // Every Generation must be gone by now.
+  ~Runtime();
+
+  Generator& generator();
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  // A base model has none, and the error says so.
+  const Result<std::unique_ptr<ChatTemplate>>& chat_template() const { return chat_template_; }
+  const GenerationDefaults& defaults() const { return defaults_; }
+  const Clock& clock() const { return clock_; }
+
+  // Ends running requests with kAborted, and refuses new ones.
+  void stop();
+
+ private:
+  explicit Runtime(const RuntimeOptions& options);
+  void load_text(const std::filesystem::path& folder, const RuntimeOptions& options);
+  void load_engine(const std::filesystem::path& folder, const RuntimeOptions& options);
+  void load_defaults(const std::filesystem::path& folder, const RuntimeOptions& options);
+
+  SteadyClock clock_;
+  std::unique_ptr<Tokenizer> tokenizer_;
+  Result<std::unique_ptr<ChatTemplate>> chat_template_ = Error{};
+  GenerationDefaults defaults_;
+  std::unique_ptr<ThreadPool> pool_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Model> model_;
+  std::unique_ptr<Engine> engine_;
+  std::thread thread_;
+};
+
+}  // namespace onset
