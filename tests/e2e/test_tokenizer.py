@@ -100,7 +100,7 @@ def test_a_stream_continues_its_prompt(probe, oracle):
             )
 
 
-@pytest.mark.parametrize(("behavior", "invert"), itertools.product(BEHAVIORS, [False, True]))
+@pytest.mark.parametrize(("behavior", "invert"), list(itertools.product(BEHAVIORS, [False, True])))
 def test_split_behaviors(own_probe, tmp_path, behavior, invert):
     for pattern in [" ", "e ", Regex(r"\s|\d+"), Regex(r"[a-m]*"), Regex(r"(?=t)|^.|\s+$")]:
         oracle = own_probe.adopt(byte_level(pre.Split(pattern, behavior, invert), BYTES), tmp_path)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <queue>
 
 #include "base/error.h"
 #include "text/tokenizer/byte_alphabet.h"
@@ -9,6 +10,9 @@
 
 namespace onset::tokenizer {
 namespace {
+
+// Up to here, scanning for the best pair is faster than keeping a heap.
+constexpr size_t kMaxScannedSymbols = 64;
 
 uint32_t next_model_serial() {
   static std::atomic<uint32_t> count = 0;
@@ -103,7 +107,12 @@ void BpeEncoder::encode_afresh(std::string_view word) {
   if (word.size() > INT32_MAX / 2) fail(ErrorCode::kInvalid, "a word is over the limit of 1 GiB; shorten it");
   symbols_.clear();
   add_symbols(word);
-  merge_symbols();
+  for (int32_t position = 0; position < std::ssize(symbols_); ++position) rank_pair(position);
+  if (symbols_.size() <= kMaxScannedSymbols) {
+    merge_by_scanning();
+  } else {
+    merge_by_queue();
+  }
   for (int32_t position = 0; position < std::ssize(symbols_); position = symbols_[position].next) {
     out_.push_back(symbols_[position].token);
   }
@@ -133,7 +142,8 @@ void BpeEncoder::add_symbols(std::string_view word) {
 
 void BpeEncoder::add_symbol(TokenId token) {
   const auto position = static_cast<int32_t>(symbols_.size());
-  symbols_.push_back({token, position - 1, position + 1, {kNoRank, kNoToken}});
+  if (position > 0) model_.merges_.prefetch(symbols_.back().token, token);
+  symbols_.push_back({token, position - 1, position + 1, kNoMerge});
 }
 
 bool BpeEncoder::add_fallback_symbols(std::string_view character) {
@@ -146,32 +156,53 @@ bool BpeEncoder::add_fallback_symbols(std::string_view character) {
 
 void BpeEncoder::rank_pair(int32_t position) {
   Symbol& symbol = symbols_[position];
-  symbol.with_next.rank = kNoRank;
-  if (symbol.next == std::ssize(symbols_)) return;
-  if (const auto* merge = model_.merges_.find(symbol.token, symbols_[symbol.next].token)) {
-    symbol.with_next = *merge;
-    queue_.push_back(uint64_t{merge->rank} << 32 | position);
-    std::push_heap(queue_.begin(), queue_.end(), std::greater{});
+  const BpeModel::RankedMerge* merge = symbol.next < std::ssize(symbols_)
+                                           ? model_.merges_.find(symbol.token, symbols_[symbol.next].token)
+                                           : nullptr;
+  symbol.with_next = merge != nullptr ? *merge : kNoMerge;
+}
+
+void BpeEncoder::merge_pair(int32_t position) {
+  Symbol& symbol = symbols_[position];
+  Symbol& absorbed = symbols_[symbol.next];
+  absorbed.with_next = kNoMerge;
+  symbol.token = symbol.with_next.result;
+  symbol.next = absorbed.next;
+  if (symbol.next < std::ssize(symbols_)) symbols_[symbol.next].previous = position;
+  // The table is larger than the CPU's nearer caches, so both lookups should wait for memory together.
+  if (symbol.previous >= 0) model_.merges_.prefetch(symbols_[symbol.previous].token, symbol.token);
+  rank_pair(position);
+  if (symbol.previous >= 0) rank_pair(symbol.previous);
+}
+
+uint64_t BpeEncoder::priority(int32_t position) const {
+  return uint64_t{symbols_[position].with_next.rank} << 32 | position;
+}
+
+void BpeEncoder::merge_by_scanning() {
+  for (;;) {
+    uint64_t best = UINT64_MAX;
+    for (int32_t position = 0; position < std::ssize(symbols_); ++position)
+      best = std::min(best, priority(position));
+    if (best >> 32 == kNoMerge.rank) return;
+    merge_pair(static_cast<int32_t>(best & UINT32_MAX));
   }
 }
 
-void BpeEncoder::merge_symbols() {
-  for (int32_t position = 0; position < std::ssize(symbols_); ++position) rank_pair(position);
-  while (!queue_.empty()) {
-    std::pop_heap(queue_.begin(), queue_.end(), std::greater{});
-    const uint64_t best = queue_.back();
-    queue_.pop_back();
+void BpeEncoder::merge_by_queue() {
+  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;
+  const auto offer = [&](int32_t position) {
+    if (position >= 0 && symbols_[position].with_next.rank != kNoMerge.rank) queue.push(priority(position));
+  };
+  for (int32_t position = 0; position < std::ssize(symbols_); ++position) offer(position);
+  while (!queue.empty()) {
+    const uint64_t best = queue.top();
+    queue.pop();
     const auto position = static_cast<int32_t>(best & UINT32_MAX);
-    Symbol& symbol = symbols_[position];
-    if (symbol.with_next.rank != best >> 32) continue;  // The pair has changed since it was queued.
-
-    Symbol& absorbed = symbols_[symbol.next];
-    absorbed.with_next.rank = kNoRank;
-    symbol.token = symbol.with_next.result;
-    symbol.next = absorbed.next;
-    if (symbol.next < std::ssize(symbols_)) symbols_[symbol.next].previous = position;
-    rank_pair(position);
-    if (symbol.previous >= 0) rank_pair(symbol.previous);
+    if (priority(position) != best) continue;  // The pair has changed since it was queued.
+    merge_pair(position);
+    offer(position);
+    offer(symbols_[position].previous);
   }
 }
 

@@ -65,7 +65,7 @@ class BpeEncoder {
   void encode(std::string_view word);
 
  private:
-  static constexpr uint32_t kNoRank = UINT32_MAX;
+  static constexpr BpeModel::RankedMerge kNoMerge{UINT32_MAX, kNoToken};
 
   struct Symbol {
     TokenId token;
@@ -80,13 +80,16 @@ class BpeEncoder {
   void add_symbol(TokenId token);
   bool add_fallback_symbols(std::string_view character);
   void rank_pair(int32_t position);
-  void merge_symbols();
+  void merge_pair(int32_t position);
+  // The rank above the position, so that the lowest is the best merge, and of those the leftmost.
+  uint64_t priority(int32_t position) const;
+  void merge_by_scanning();
+  void merge_by_queue();
 
   const BpeModel& model_;
   std::vector<TokenId>& out_;
   WordCache& cache_ = WordCache::of_this_thread();
   std::vector<Symbol> symbols_;
-  std::vector<uint64_t> queue_;  // A heap of rank << 32 | position.
 };
 
 }  // namespace onset::tokenizer

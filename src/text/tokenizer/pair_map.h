@@ -34,6 +34,10 @@ class PairMap {
     return slot.key == kEmpty ? nullptr : &slot.value;
   }
 
+  void prefetch(uint32_t first, uint32_t second) const {
+    __builtin_prefetch(&slots_[home_of(key_of(first, second))]);
+  }
+
  private:
   static constexpr uint64_t kEmpty = UINT64_MAX;
 
@@ -43,11 +47,12 @@ class PairMap {
   };
 
   static uint64_t key_of(uint32_t first, uint32_t second) { return uint64_t{first} << 32 | second; }
+  size_t home_of(uint64_t key) const { return (key ^ key >> 19) * 0x9E3779B97F4A7C15 >> shift_; }
   size_t slot_count() const { return size_t{1} << (64 - shift_); }
   size_t capacity() const { return slot_count() * 5 / 8; }
 
   size_t locate(uint64_t key) const {
-    size_t index = (key ^ key >> 19) * 0x9E3779B97F4A7C15 >> shift_;
+    size_t index = home_of(key);
     while (slots_[index].key != key && slots_[index].key != kEmpty) index = (index + 1) & (slots_.size() - 1);
     return index;
   }
