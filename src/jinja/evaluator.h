@@ -4,8 +4,6 @@
 
 namespace onset::jinja {
 
-class Loop;
-
 // The variables of one loop, macro call or block. It lives on the heap, so a macro may outlive the block that
 // defined it. A null scope is the template's top level.
 struct Scope {

@@ -256,6 +256,10 @@ class Lexer {
 
 std::vector<Token> tokenize(std::string_view source) {
   const std::string text = normalize_source(source);
+  if (const size_t valid = valid_utf8_size(text); valid < text.size()) {
+    const auto lines_before = std::count(text.data(), text.data() + valid, '\n');
+    syntax_error(static_cast<int>(lines_before) + 1, "the text is not UTF-8");
+  }
   return Lexer(text).run();
 }
 

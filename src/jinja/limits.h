@@ -5,7 +5,7 @@
 
 namespace onset::jinja {
 
-inline constexpr size_t kMaxSourceBytes = size_t{4} << 20;
+inline constexpr size_t kMaxSourceBytes = size_t{1} << 20;
 inline constexpr int kMaxSyntaxDepth = 128;    // Blocks and brackets inside each other.
 inline constexpr int64_t kMaxRange = 100'000;  // As in Jinja's sandbox.
 

@@ -64,7 +64,9 @@ Value values_as_list(Heap& heap, std::span<const Entry> entries) {
 Value filter_length(const Call& call) { return Value::integer(length_of(call.heap, call.self)); }
 
 Value filter_first(const Call& call) {
-  if (call.self.is(Kind::kString)) return get_item(call.heap, call.self, Value::integer(0));
+  if (call.self.is(Kind::kString)) {
+    return get_item(call.heap, Value::string(call.self.text()), Value::integer(0));
+  }
   auto* generator = object_as<Generator>(call.self);
   const Items items = generator != nullptr ? generator->take(1) : iterate(call.heap, call.self);
   return items.empty() ? Value::undefined("first", Flavor::kMember) : items.front();

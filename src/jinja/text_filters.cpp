@@ -9,6 +9,7 @@
 #include "jinja/print.h"
 #include "jinja/strings.h"
 #include "jinja/unicode.h"
+#include "jinja/word_wrap.h"
 
 namespace onset::jinja {
 namespace {
@@ -77,6 +78,14 @@ Value filter_truncate(const Call& call) {
   if (!call.flag(1))
     kept = Value::string(kept.as_string().substr(0, kept.as_string().rfind(' ')), kept.flavor());
   return apply_operator(call.heap, Operator::kAdd, kept, end);
+}
+
+Value filter_wordwrap(const Call& call) {
+  const WrapStyle style{.width = call.integer(0, 79),
+                        .break_long_words = call.optional(1, Value::boolean(true)).truthy(),
+                        .break_on_hyphens = call.optional(3, Value::boolean(true)).truthy(),
+                        .line_end = call.given(2) ? call.required(2).as_string() : "\n"};
+  return wrap_words(call.heap, Value::string(call.self.as_string()), style);
 }
 
 Value filter_format(const Call& call) {
@@ -185,6 +194,7 @@ constexpr Builtin kTextFilters[] = {
     {"indent", "width first blank", filter_indent},
     {"truncate", "length killwords end leeway", filter_truncate},
     {"format", "*", filter_format},
+    {"wordwrap", "width break_long_words wrapstring break_on_hyphens", filter_wordwrap},
     {"wordcount", "", filter_wordcount},
     {"safe", "", [](const Call& call) { return Value::string(input_text(call).text(), Flavor::kMarkup); }},
     {"escape", "", filter_escape},

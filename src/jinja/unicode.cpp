@@ -54,6 +54,18 @@ size_t count_characters(std::string_view text) {
   return text.size() - continuations;
 }
 
+size_t valid_utf8_size(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  size_t size = 0;
+  for (int32_t code = 0; size < text.size();) {
+    const auto used =
+        utf8proc_iterate(bytes + size, static_cast<utf8proc_ssize_t>(text.size() - size), &code);
+    if (used <= 0) break;
+    size += used;
+  }
+  return size;
+}
+
 int32_t decode_character(std::string_view character) {
   if (character.size() == 1 && (character[0] & 0x80) == 0) return character[0];
   int32_t code = 0;

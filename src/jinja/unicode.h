@@ -12,6 +12,8 @@ std::string_view take_character(std::string_view& text);
 std::string_view take_last_character(std::string_view& text);
 size_t count_characters(std::string_view text);
 
+// How many bytes at the start of `text` are well formed.
+size_t valid_utf8_size(std::string_view text);
 int32_t decode_character(std::string_view character);
 std::string encode_character(int32_t code);
 
