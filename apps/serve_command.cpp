@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 
@@ -72,7 +73,8 @@ void announce(std::string_view name, std::string_view url, bool can_chat) {
 void shut_down(api::Service& service, net::Server& server, Runtime& runtime, double timeout_s) {
   service.drain();
   log::info("stopping; running requests have {} s to finish (signal again to stop now)", timeout_s);
-  const std::chrono::duration<double> timeout(timeout_s);
+  // The flag's range check lets NaN through.
+  const std::chrono::duration<double> timeout(std::fmax(timeout_s, 0));
   if (server.wait_until_idle(std::chrono::duration_cast<Duration>(timeout))) return;
   log::warning("aborting the requests that still run; raise --shutdown-timeout to give them longer");
   runtime.stop();

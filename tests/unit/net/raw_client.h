@@ -14,13 +14,9 @@ namespace onset::net {
 // A blocking client on the loopback. A read gives up after a while, so that a fault fails and does not hang.
 class RawClient {
  public:
-  RawClient() {
+  explicit RawClient(int port) {
     const timeval patience = {20, 0};
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  }
-  explicit RawClient(int port) : RawClient() { connect_to(port); }
-
-  void connect_to(int port) {
     sockaddr_in address{};
     address.sin_family = AF_INET;
     address.sin_port = htons(port);

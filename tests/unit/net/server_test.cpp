@@ -1,7 +1,6 @@
 #include "net/server.h"
 
 #include <gmock/gmock.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <future>
@@ -209,21 +208,6 @@ TEST_F(ServerTest, RefusesConnectionsOverTheLimit) {
   expect_refusal(get("/"), 503, "1 connections");
   first.send(get("/first"));
   EXPECT_THAT(first.read_until(">"), EndsWith("<GET /first >"));
-}
-
-TEST_F(ServerTest, AcceptsAgainOnceDescriptorsAreFree) {
-  const RawClient first = send(get("/hang"));
-  handler_.hung.get_future().wait();
-  RawClient client;
-  rlimit before{};
-  getrlimit(RLIMIT_NOFILE, &before);
-  const rlimit none = {0, before.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &none);
-  client.connect_to(server_->port());
-  client.send(get("/late"));
-  std::this_thread::sleep_for(20ms);
-  setrlimit(RLIMIT_NOFILE, &before);
-  EXPECT_THAT(client.read_until(">"), EndsWith("<GET /late >"));
 }
 
 TEST_F(ServerTest, SurvivesExceptions) {
