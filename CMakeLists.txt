@@ -10,7 +10,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # A folder may use only those before it.
-foreach(folder base contract jinja text hub kv sched backend model exec net engine api)
+foreach(folder base contract jinja text hub kv sched backend model exec net engine api bench)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(apps)

@@ -58,9 +58,8 @@ template <class... Args>
 template <class T>
 class [[nodiscard]] Result {
  public:
-  template <class U = T>
-  requires std::is_convertible_v<U&&, T> Result(U&& value)
-      : state_(std::in_place_index<0>, std::forward<U>(value)) {}
+  template <class U = T, class = std::enable_if_t<std::is_convertible_v<U&&, T>>>
+  Result(U&& value) : state_(std::in_place_index<0>, std::forward<U>(value)) {}
   Result(Error error) : state_(std::in_place_index<1>, std::move(error)) {}
 
   bool ok() const { return state_.index() == 0; }

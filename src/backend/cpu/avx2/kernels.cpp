@@ -24,6 +24,13 @@ inline void store_f16(void* out, Floats a) {
   _mm_storeu_si128(static_cast<__m128i*>(out), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
 }
 
+// The two accumulating primitives are in assembly, because it pins a sum to one register. With intrinsics GCC
+// moves sums around, and spills them when all 16 registers are in use.
+inline Floats add_product(Floats sums, Floats a, Floats b) {
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+  return sums;
+}
+
 // Two int8 per lane, widened to two int16.
 inline Ints load_int8_pairs(const void* in) {
   return Ints(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(in))));
@@ -31,9 +38,8 @@ inline Ints load_int8_pairs(const void* in) {
 
 // sums + the dot product of each lane's two int16.
 inline Ints dot_pairs(Ints sums, Ints a, Ints b) {
-  sums += Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-  // Without this the compiler regroups the additions of an unrolled loop, and runs out of registers.
-  asm("" : "+x"(sums));
+  Ints products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
 }
 

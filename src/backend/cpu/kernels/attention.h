@@ -122,7 +122,7 @@ template <class Cache, int kQueries>
       for (int q = 0; q < kQueries; ++q) {
         const Floats query = splat(queries[q][c]);
         ONSET_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[q][v] = fma(keys[v], query, sums[q][v]);
+        for (int v = 0; v < kVectors; ++v) sums[q][v] = add_product(sums[q][v], keys[v], query);
       }
     }
     ONSET_UNROLL
@@ -174,7 +174,7 @@ template <class Cache, int kQueries, int kVectors>
       for (int q = 0; q < kQueries; ++q) {
         const Floats weight = splat(weights[q][t]);
         ONSET_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[q][v] = fma(values[v], weight, sums[q][v]);
+        for (int v = 0; v < kVectors; ++v) sums[q][v] = add_product(sums[q][v], values[v], weight);
       }
     }
   }

@@ -28,11 +28,12 @@ using BlockSums = Floats[2 * kTileRows];
 
 template <int kPanels, int kBytes>
 inline void fetch_ahead(const Block& block, const std::byte*& ahead) {
+  const size_t step = block.ahead_step;
   ONSET_UNROLL
   for (int byte = 0; byte < kBytes; byte += kLineBytes) {
     ONSET_UNROLL
     for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * block.panel_stride, 0, 2);
-    ahead += block.ahead_step;
+    ahead += step;
   }
 }
 
@@ -65,8 +66,8 @@ template <WeightFormat kFormat, int kRows, int kPanels>
           ONSET_UNROLL
           for (int row = 0; row < kRows; ++row) {
             const Floats input = splat(inputs[row * kGroupCols + column]);
-            sums[p][row][0] = fma(first, input, sums[p][row][0]);
-            sums[p][row][1] = fma(second, input, sums[p][row][1]);
+            sums[p][row][0] = add_product(sums[p][row][0], first, input);
+            sums[p][row][1] = add_product(sums[p][row][1], second, input);
           }
         }
         // Keeps the second column's loads from being moved up, where no registers are left for them.

@@ -1,0 +1,3 @@
+foreach(folder workload results load report)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,127 @@
+#include <numeric>
+
+#include "fixture.h"
+
+namespace onset {
+namespace {
+
+struct AttentionCase {
+  AttentionShape shape;
+  std::optional<NormSpec> query_norm;
+  std::optional<NormSpec> key_norm;
+  std::vector<Rows> sequences;  // Each row is one token's qkv.
+};
+
+class AttentionOp : public KernelTest {
+ protected:
+  AttentionCase random_case(int kv_heads, int group, int head_dim, const std::vector<int>& lengths) {
+    AttentionCase test;
+    test.shape = {2, kv_heads * group, kv_heads, head_dim, static_cast<DType>(between(0, 1)), {}};
+    if (between(0, 3) > 0) test.shape.rope_frequencies = normals(head_dim / 2, 0.3F);
+    if (between(0, 1) == 1) {
+      test.query_norm = NormSpec{normals(head_dim, 0.2F, 1), {}, 1e-6F};
+      test.key_norm = NormSpec{normals(head_dim, 0.2F, 1), {}, 1e-6F};
+    }
+    for (const int length : lengths)
+      test.sequences.push_back(normal_rows(length, (group + 2) * kv_heads * head_dim));
+    return test;
+  }
+
+  // Feeds all sequences together, in random chunks of at most `most_chunk` tokens, into shuffled pages that
+  // earlier tokens have left full of NaN.
+  Rows attend(const Device& device, const AttentionCase& test, int most_chunk) {
+    constexpr int kPagesEach = 40;
+    const int count = static_cast<int>(test.sequences.size());
+    Backend& backend = *device.backend;
+    const auto cache =
+        backend.make_kv_cache(test.shape, count * kPagesEach, count * most_chunk + kPageTokens);
+    const auto query_norm = test.query_norm ? backend.load_norm(*test.query_norm) : nullptr;
+    const auto key_norm = test.key_norm ? backend.load_norm(*test.key_norm) : nullptr;
+    const auto run = [&](const std::vector<BatchSequence>& batch, const Rows& rows) {
+      const auto qkv = device.upload(rows);
+      const auto out =
+          backend.make_buffer(static_cast<int>(rows.size()), test.shape.heads * test.shape.head_dim);
+      backend.begin_batch(*cache, batch);
+      const float scale = 2 / std::sqrt(static_cast<float>(test.shape.head_dim));
+      backend.attention({*cache, 1, query_norm.get(), key_norm.get(), scale, *qkv, *out});
+      return device.download(*out, static_cast<int>(rows.size()));
+    };
+
+    std::vector<PageId> pages(size_t{kPagesEach} * count);
+    std::iota(pages.begin(), pages.end(), 0);
+    std::shuffle(pages.begin(), pages.end(), random);
+    const auto pages_of = [&](int s) { return std::span(pages).subspan(size_t{kPagesEach} * s, kPagesEach); };
+    for (int s = 0; s < count; ++s) {
+      const size_t last_page = (test.sequences[s].size() - 1) / kPageTokens;
+      run({{0, kPageTokens, 0, pages_of(s).subspan(last_page)}},
+          Rows(kPageTokens, std::vector<float>(test.sequences[s][0].size(), NAN)));
+    }
+
+    std::vector<Rows> results(count);
+    for (;;) {
+      std::vector<BatchSequence> batch;
+      std::vector<int> owners;
+      Rows rows;
+      for (int s = 0; s < count; ++s) {
+        const int done = static_cast<int>(results[s].size());
+        const int chunk = std::min(between(1, most_chunk), static_cast<int>(test.sequences[s].size()) - done);
+        if (chunk > 0) batch.push_back({static_cast<int>(rows.size()), chunk, done, pages_of(s)});
+        rows.insert(rows.end(), test.sequences[s].begin() + done, test.sequences[s].begin() + done + chunk);
+        owners.insert(owners.end(), chunk, s);
+      }
+      if (batch.empty()) break;
+      const Rows out = run(batch, rows);
+      for (size_t row = 0; row < out.size(); ++row) results[owners[row]].push_back(out[row]);
+    }
+    Rows all;
+    for (const Rows& result : results) all.insert(all.end(), result.begin(), result.end());
+    return all;
+  }
+
+  void check_against_reference(const AttentionCase& test, int most_chunk) {
+    // A last-bit difference in a key can round to another f16.
+    const float tolerance = test.shape.kv_dtype == DType::kF16 ? 3e-3F : 3e-5F;
+    expect_near(attend(Device(GetParam(), 2), test, most_chunk), attend(Device("ref", 1), test, 64),
+                tolerance);
+  }
+};
+
+TEST_P(AttentionOp, MatchesTheReferenceOnOddShapes) {
+  for (const int head_dim : {2, 8, 24, 64, 80, 128, 256}) {
+    for (const int group : {1, 3, 7}) {
+      SCOPED_TRACE(testing::Message() << "head_dim " << head_dim << ", group " << group);
+      check_against_reference(random_case(between(1, 2), group, head_dim, {between(1, 35), 17}),
+                              between(1, 20));
+    }
+  }
+}
+
+TEST_P(AttentionOp, MatchesTheReferenceAcrossBlocks) {
+  check_against_reference(random_case(1, 2, 16, {530, 256, 257}), 100);
+}
+
+TEST_P(AttentionOp, MatchesTheReferenceWithMoreHeadsThanATaskHolds) {
+  check_against_reference(random_case(1, 50, 8, {20}), 1);
+}
+
+TEST_P(AttentionOp, ATokenHasTheSameBitsAtAnyChunkingAndOnAnyThreads) {
+  for (const int group : {1, 4, 7}) {
+    const AttentionCase test = random_case(1, group, 32, {290, 33});
+    const Rows expected = attend(Device(GetParam(), 1), test, 1);
+    for (const int most_chunk : {9, 300}) {
+      ASSERT_EQ(attend(Device(GetParam(), 3), test, most_chunk), expected) << group << ", " << most_chunk;
+    }
+  }
+}
+
+TEST_P(AttentionOp, ValuesBeyondF16Saturate) {
+  AttentionCase test;
+  test.shape = {2, 1, 1, 2, DType::kF16, {}};
+  test.sequences = {{{0, 0, 1e9F, 1, 1e9F, -1e9F}}};
+  EXPECT_EQ(attend(Device(GetParam(), 1), test, 1), (Rows{{kLargestF16, -kLargestF16}}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, AttentionOp, all_kernels(), kernel_name);
+
+}  // namespace
+}  // namespace onset

@@ -1,0 +1,64 @@
+// The AVX-512 kernels' own source on SIMDe's software model of the instructions, so that any CPU with AVX2
+// can test them.
+#include <immintrin.h>
+#include <simde/x86/avx512/cvt.h>
+#include <simde/x86/avx512/dpwssd.h>
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
+
+#include "backend/cpu/kernels.h"
+
+namespace {
+
+// SIMDe lacks three conversions. Each works lane by lane, so it is its AVX2 form on both halves.
+template <class Out, class HalfOut, class HalfIn, class In, class Convert>
+Out on_halves(In in, Convert convert) {
+  HalfIn halves[2];
+  __builtin_memcpy(halves, &in, sizeof in);
+  const HalfOut converted[2] = {convert(halves[0]), convert(halves[1])};
+  Out out;
+  __builtin_memcpy(&out, converted, sizeof out);
+  return out;
+}
+
+using F256 = float __attribute__((vector_size(32)));
+using F512 = float __attribute__((vector_size(64)));
+using I128 = long long __attribute__((vector_size(16)));
+using I256 = long long __attribute__((vector_size(32)));
+using I512 = long long __attribute__((vector_size(64)));
+
+I512 model_cvtps_epi32(F512 in) {
+  return on_halves<I512, I256, F256>(in, [](F256 half) { return _mm256_cvtps_epi32(half); });
+}
+
+F512 model_cvtph_ps(I256 in) {
+  return on_halves<F512, F256, I128>(in, [](I128 half) { return _mm256_cvtph_ps(half); });
+}
+
+template <int kRounding>
+I256 model_cvtps_ph(F512 in) {
+  return on_halves<I256, I128, F256>(in, [](F256 half) { return _mm256_cvtps_ph(half, kRounding); });
+}
+
+}  // namespace
+
+#undef _mm512_cvtps_ph
+#define _mm512_cvtps_ph(in, rounding) model_cvtps_ph<rounding>(in)
+#define _mm512_cvtps_epi32 model_cvtps_epi32
+#define _mm512_cvtph_ps model_cvtph_ps
+#define _mm512_cvtepi8_epi16 simde_mm512_cvtepi8_epi16
+#define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_max_ps simde_mm512_max_ps
+#define _mm512_min_ps simde_mm512_min_ps
+
+#include "backend/cpu/avx512/primitives.h"
+#include "backend/cpu/kernels/table.h"
+
+namespace onset {
+
+extern const cpu::Kernels kAvx512Model;
+constinit const cpu::Kernels kAvx512Model = cpu::kernel_table("avx512_model");
+
+}  // namespace onset

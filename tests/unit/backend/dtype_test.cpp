@@ -1,0 +1,40 @@
+#include "backend/dtype.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "backend/select.h"
+
+namespace onset {
+namespace {
+
+TEST(DType, F16HasItsKnownValues) {
+  EXPECT_EQ(f16_to_float(0x3c00), 1.0F);
+  EXPECT_EQ(f16_to_float(0xc100), -2.5F);
+  EXPECT_EQ(f16_to_float(0x0001), 0x1p-24F);
+  EXPECT_EQ(f16_to_float(0x7bff), kLargestF16);
+  EXPECT_EQ(f16_to_float(0x7c00), INFINITY);
+  EXPECT_TRUE(std::isnan(f16_to_float(0x7e00)));
+}
+
+TEST(DType, EveryF16SurvivesARoundTripAndMidpointsGoToEven) {
+  for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
+    ASSERT_EQ(float_to_f16(-f16_to_float(bits)), bits | 0x8000);
+    ASSERT_EQ(float_to_f16((f16_to_float(bits) + f16_to_float(bits + 1)) / 2), bits + bits % 2);
+  }
+}
+
+TEST(DType, Bf16RoundsToEven) {
+  EXPECT_EQ(float_to_bf16(1 + 0x1p-8F), 0x3f80);
+  EXPECT_EQ(float_to_bf16(1 + 0x3p-8F), 0x3f82);
+}
+
+TEST(Select, AutoTakesTheBestAndAnUnknownSetIsRefusedByName) {
+  ThreadPool pool(1);
+  EXPECT_EQ((*make_backend("auto", pool))->name(), supported_isas().front());
+  EXPECT_TRUE(make_backend("sve", pool).error().message.starts_with("this CPU cannot run --cpu-isa sve"));
+}
+
+}  // namespace
+}  // namespace onset

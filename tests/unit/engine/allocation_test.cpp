@@ -1,0 +1,46 @@
+// Counts this program's allocations. The sanitizers replace the allocator themselves, so they go without.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+#include <cstdlib>
+
+#include "rig.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace onset {
+namespace {
+
+TEST(Engine, AStepAllocatesNothing) {
+  Rig rig({.threads = 2, .step_tokens = 16, .pages = 12});
+  const auto first = rig.submit(random_request(1, 40, 100));
+  const auto second = rig.submit(random_request(2, 70, 100));
+  std::vector<Event> events;
+  events.reserve(200);
+  rig.engine.step();
+  const int64_t before = allocations;
+  ASSERT_GT(before, 0);
+  for (int step = 0; step < 90; ++step) {
+    rig.engine.step();
+    first->drain(events);
+    second->drain(events);
+  }
+  EXPECT_EQ(allocations, before);
+  EXPECT_GT(rig.engine.stats().preemptions, 0);
+}
+
+}  // namespace
+}  // namespace onset
+
+#endif

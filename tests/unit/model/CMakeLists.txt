@@ -1,0 +1,1 @@
+onset_probe(logits onset_model)

@@ -1,0 +1,50 @@
+// Usage: probe_logits FOLDER ISA none|int8 TOKEN...
+// Writes every position's logits to standard output as raw floats. The last few tokens go one at a time, as
+// in decoding.
+#include <cstdio>
+#include <numeric>
+
+#include "backend/select.h"
+#include "base/machine.h"
+#include "model/load.h"
+#include "model/model.h"
+
+namespace onset {
+namespace {
+
+constexpr int kChunkTokens = Model::kMaxLogitRows;
+constexpr int kDecodedTokens = 8;
+
+void write_logits(const std::vector<std::string>& args) {
+  ThreadPool pool(usable_cores());
+  const auto backend = make_backend(args.at(1), pool).or_throw();
+  const LoadOptions options = {false, args.at(2) == "int8" ? Quantization::kInt8 : Quantization::kNone};
+  std::vector<TokenId> tokens;
+  for (size_t i = 3; i < args.size(); ++i) tokens.push_back(std::stoi(args[i]));
+  const int length = static_cast<int>(tokens.size());
+  Model model(*backend, load_decoder(args[0], options, *backend).or_throw(), length, kChunkTokens);
+
+  std::vector<int32_t> counting(length);
+  std::iota(counting.begin(), counting.end(), 0);
+  const std::span<const int32_t> numbers = counting;
+  for (int first = 0, count = 0; first < length; first += count) {
+    count = std::clamp(length - kDecodedTokens - first, 1, kChunkTokens);
+    const BatchSequence sequence = {0, count, first, numbers};
+    model.forward({std::span(tokens).subspan(first, count),
+                   numbers.subspan(first, count),
+                   {&sequence, 1},
+                   numbers.first(count)});
+    const HostRows logits = model.logits(0, count);
+    for (int row = 0; row < count; ++row)
+      std::fwrite(logits.row(row), sizeof(float), model.vocab_size(), stdout);
+  }
+}
+
+}  // namespace
+}  // namespace onset
+
+int main(int argc, char** argv) {
+  const onset::Status status = onset::capture([&] { onset::write_logits({argv + 1, argv + argc}); });
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.error().message.c_str());
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,180 @@
+#include "sched/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "sched/step_cost.h"
+
+namespace onset {
+namespace {
+
+using Shares = std::vector<std::pair<SequenceId, int>>;
+
+Shares run_step(Scheduler& scheduler) {
+  Shares shares;
+  for (const PlanEntry& entry : scheduler.plan().entries) shares.emplace_back(entry.id, entry.tokens);
+  scheduler.commit();
+  return shares;
+}
+
+TEST(Scheduler, DecodesGoFirstAndPromptsFillTheRest) {
+  Scheduler scheduler({10, 4}, 100);
+  scheduler.add(0, 4, 50);
+  scheduler.add(1, 20, 50);
+  scheduler.add(2, 5, 50);
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 4}, {1, 6}}));
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 1}, {1, 9}}));
+  EXPECT_EQ(scheduler.backlog_tokens(), 10);
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 1}, {1, 5}, {2, 4}}));
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 1}, {1, 1}, {2, 1}}));
+}
+
+TEST(Scheduler, TheYoungestIsPreemptedAndComputedAgainLater) {
+  Scheduler scheduler({64, 4}, 3);
+  scheduler.add(0, 16, 48);
+  scheduler.add(1, 16, 48);
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 16}, {1, 16}}));
+  EXPECT_EQ(scheduler.plan().preempted, std::vector<SequenceId>{1});
+  scheduler.commit();
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 1}}));
+  scheduler.remove(0);
+  EXPECT_EQ(run_step(scheduler), (Shares{{1, 17}}));
+}
+
+TEST(Scheduler, APausedSequenceKeepsItsPlaceOnlyWhileNobodyNeedsIt) {
+  Scheduler scheduler({64, 1}, 10);
+  scheduler.add(0, 8, 32);
+  run_step(scheduler);
+  scheduler.set_paused(0, true);
+  EXPECT_EQ(run_step(scheduler), Shares{});
+  EXPECT_EQ(scheduler.pool().free_pages(), 9);
+  scheduler.add(1, 5, 32);
+  EXPECT_EQ(run_step(scheduler), (Shares{{1, 5}}));
+  scheduler.remove(1);
+  scheduler.set_paused(0, false);
+  EXPECT_EQ(run_step(scheduler), (Shares{{0, 9}}));
+}
+
+// Drives a scheduler with random arrivals, pauses and cancels, and plays the KV cache: each slot remembers
+// whose token it holds.
+class Simulation {
+ public:
+  explicit Simulation(unsigned seed)
+      : random_(seed),
+        pages_(between(2, 12)),
+        limits_{between(4, 40), between(1, 4)},
+        scheduler_(limits_, pages_) {}
+
+  void disturb() {
+    const SequenceId id = between(0, 9);
+    const auto found = live_.find(id);
+    if (found == live_.end()) {
+      const int limit = between(2, pages_ * kPageTokens);
+      live_[id] = {++serials_, between(1, limit - 1), limit};
+      scheduler_.add(id, live_[id].length, limit);
+    } else if (between(0, 9) == 0) {
+      scheduler_.remove(id);
+      live_.erase(found);
+    } else {
+      pause(id, between(0, 2) == 0);
+    }
+  }
+
+  void step() {
+    const StepPlan& plan = scheduler_.plan();
+    const bool any_active =
+        std::any_of(live_.begin(), live_.end(), [](const auto& entry) { return !entry.second.paused; });
+    ASSERT_EQ(plan.entries.empty(), !any_active);
+    ASSERT_LE(plan.tokens, limits_.max_step_tokens);
+    ASSERT_LE(scheduler_.running(), limits_.max_running);
+    for (const PlanEntry& entry : plan.entries) store(entry);
+    for (const PlanEntry& entry : plan.entries) check_history(entry);
+    scheduler_.commit();
+    for (const PlanEntry& entry : plan.entries) {
+      Live& sequence = live_.at(entry.id);
+      if (entry.first_position + entry.tokens < sequence.length || ++sequence.length < sequence.limit)
+        continue;
+      scheduler_.remove(entry.id);
+      live_.erase(entry.id);
+    }
+  }
+
+  void finish() {
+    for (const auto& entry : live_) pause(entry.first, false);
+    for (int steps = 0; !live_.empty() && !testing::Test::HasFailure(); ++steps) {
+      ASSERT_LT(steps, 5000);
+      step();
+    }
+    EXPECT_EQ(scheduler_.pool().free_pages(), pages_);
+    EXPECT_EQ(scheduler_.backlog_tokens(), 0);
+  }
+
+ private:
+  struct Live {
+    int serial = 0;
+    int length = 0;
+    int limit = 0;
+    bool paused = false;
+  };
+
+  int between(int low, int high) { return std::uniform_int_distribution<int>(low, high)(random_); }
+
+  void pause(SequenceId id, bool paused) {
+    live_[id].paused = paused;
+    scheduler_.set_paused(id, paused);
+  }
+
+  std::pair<int, int>& slot(const PlanEntry& entry, int position) {
+    return slots_.at(entry.pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
+  }
+
+  void store(const PlanEntry& entry) {
+    const Live& sequence = live_.at(entry.id);
+    ASSERT_FALSE(sequence.paused);
+    ASSERT_LE(entry.first_position + entry.tokens, sequence.length);
+    for (int i = 0; i < entry.tokens; ++i) {
+      slot(entry, entry.first_position + i) = {sequence.serial, entry.first_position + i};
+    }
+  }
+
+  void check_history(const PlanEntry& entry) {
+    const int serial = live_.at(entry.id).serial;
+    for (int position = 0; position < entry.first_position + entry.tokens; ++position) {
+      ASSERT_TRUE(slot(entry, position) == std::pair(serial, position)) << "position " << position;
+    }
+  }
+
+  std::mt19937 random_;
+  int pages_;
+  SchedulerLimits limits_;
+  Scheduler scheduler_;
+  std::map<SequenceId, Live> live_;
+  std::vector<std::pair<int, int>> slots_ = std::vector<std::pair<int, int>>(size_t{kPageTokens} * pages_);
+  int serials_ = 0;
+};
+
+TEST(Scheduler, UnderRandomLoadEverySequenceReadsItsOwnKvAndEnds) {
+  for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    Simulation simulation(seed);
+    for (int step = 0; step < 300 && !HasFailure(); ++step) {
+      if (step % 3 == 0) simulation.disturb();
+      simulation.step();
+    }
+    simulation.finish();
+  }
+}
+
+TEST(StepCost, AShortPromptCostsTheFloorAndALongOneItsTokens) {
+  using std::chrono::milliseconds;
+  StepCost cost;
+  cost.observe(1, milliseconds(10));
+  cost.observe(50, milliseconds(100));
+  EXPECT_EQ(cost.predict(3, 100), milliseconds(10));
+  EXPECT_EQ(cost.predict(202, 100), milliseconds(410));
+}
+
+}  // namespace
+}  // namespace onset
