@@ -52,6 +52,7 @@ struct RunSettings {
   uint64_t seed = 0;
   Targets targets;
   std::map<std::string, std::string> metadata;
+  std::vector<double> percentiles;  // From 0 to 100, to report beside the median, p90 and p99.
 };
 
 struct Run {
@@ -60,6 +61,16 @@ struct Run {
   bool interrupted = false;  // Requests that were unfinished at Ctrl-C are left out.
   std::vector<RequestRecord> requests;
   std::vector<std::string> warnings;
+};
+
+// Runs at several loads, in search of the highest that meets their targets.
+struct Sweep {
+  enum class Variable { kRequestRate, kConcurrency };
+
+  Variable variable = Variable::kRequestRate;
+  double required_share = 0.99;  // Of a run's requests that must be good for it to pass.
+  std::vector<Run> runs;
+  std::optional<double> highest_passing;  // Unset if no load passed.
 };
 
 }  // namespace onset::bench
