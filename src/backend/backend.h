@@ -56,12 +56,19 @@ struct NormSpec {
   float epsilon = 0;
 };
 
+enum class KvFormat : uint8_t {
+  kF32,
+  // With one scale for each token's key or value in a head. It is as small as f16 to within a few percent,
+  // has no range to overflow, and is 16 times as precise on the large channels that dominate a score.
+  kInt16,
+};
+
 struct AttentionShape {
   int layers = 0;
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
-  DType kv_dtype = DType::kF16;  // kF16 or kF32.
+  KvFormat kv_format = KvFormat::kInt16;
   // Radians per position for each pair of channels (i, i + head_dim / 2). Empty means no rotation.
   std::vector<float> rope_frequencies;
 };

@@ -1,4 +1,4 @@
-// The number formats that checkpoints and the KV cache use, with plain conversions.
+// The number formats that checkpoints use, with plain conversions.
 #pragma once
 
 #include <bit>

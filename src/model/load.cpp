@@ -70,9 +70,7 @@ Result<Decoder> load_decoder(const std::filesystem::path& folder, const LoadOpti
     const Architecture& architecture = architecture_of(config);
     const auto checkpoint = options.dummy_weights ? make_dummy_checkpoint(config) : open_safetensors(folder);
     Decoder decoder = architecture.load(config, LayerLoader(*checkpoint, backend, options.quantization));
-    // bf16 models get f16 too: it is as small and eight times as precise, and keys and values stay in its
-    // range.
-    decoder.attention.kv_dtype = decoder.dtype == DType::kF32 ? DType::kF32 : DType::kF16;
+    decoder.attention.kv_format = decoder.dtype == DType::kF32 ? KvFormat::kF32 : KvFormat::kInt16;
     return decoder;
   });
 }

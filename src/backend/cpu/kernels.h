@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "backend/backend.h"
-#include "backend/int8_format.h"
+#include "backend/integer_formats.h"
 
 namespace onset::cpu {
 
@@ -15,7 +15,7 @@ namespace onset::cpu {
 // tiling.
 //
 //   kF32, kF16   [column][output]
-//   kBF16        [column pair][output][2]
+//   kBF16        [column][lane][vector]
 //   kInt8        [column pair][output][2], and after each group its bf16 scales as [lane][vector]
 //
 // Under kGatedSilu a panel's first vector is gate rows and its second the matching up rows.
@@ -59,8 +59,13 @@ struct MatmulArgs {
   Write write = Write::kReplace;
 };
 
-// A page holds one unit for each layer and KV head: keys as [channel][token], then values as
+// A page holds one unit for each layer and KV head: its UnitScales, keys as [channel][token], then values as
 // [token][channel]. Channels are padded to a multiple of kChannelPadding.
+struct UnitScales {
+  float keys[kPageTokens];
+  float values[kPageTokens];
+};
+
 inline constexpr int kChannelPadding = 16;
 inline constexpr int kMaxHeadDim = 256;
 // Softmax is taken within fixed blocks of absolute positions, and blocks are merged left to right.
@@ -72,7 +77,7 @@ struct AttentionArgs {
   int kv_heads = 0;
   int head_dim = 0;
   int padded_dim = 0;
-  DType kv_dtype = DType::kF16;
+  KvFormat kv_format = KvFormat::kInt16;
   float scale = 1;
   const NormWeights* query_norm = nullptr;
   const NormWeights* key_norm = nullptr;

@@ -115,15 +115,15 @@ float PackedLinear::weight_at(const std::byte* group, int output, int col) const
   const size_t outputs = size_t{2} * lanes_;
   const size_t single = col * outputs + output;
   const size_t paired = (col / 2 * outputs + output) * 2 + col % 2;
+  const size_t by_lane = output < lanes_ ? 2 * output : 2 * (output - lanes_) + 1;
   switch (weights_.format) {
     case WeightFormat::kF32: return element<float>(group, single);
     case WeightFormat::kF16: return f16_to_float(element<uint16_t>(group, single));
-    case WeightFormat::kBF16: return bf16_to_float(element<uint16_t>(group, paired));
+    case WeightFormat::kBF16: return bf16_to_float(element<uint16_t>(group, col * outputs + by_lane));
     case WeightFormat::kInt8: break;
   }
-  const int scale = output < lanes_ ? 2 * output : 2 * (output - lanes_) + 1;
   return static_cast<float>(element<int8_t>(group, paired)) *
-         bf16_to_float(element<uint16_t>(group + outputs * kGroupCols, scale));
+         bf16_to_float(element<uint16_t>(group + outputs * kGroupCols, by_lane));
 }
 
 void PackedLinear::read_row(int row, float* out, Write write) const {

@@ -11,7 +11,8 @@ namespace onset::cpu {
 namespace {
 
 size_t unit_bytes(const AttentionShape& shape) {
-  return size_of(shape.kv_dtype) * 2 * kPageTokens * round_up(shape.head_dim, kChannelPadding);
+  const size_t value_bytes = shape.kv_format == KvFormat::kF32 ? sizeof(float) : sizeof(int16_t);
+  return sizeof(UnitScales) + value_bytes * 2 * kPageTokens * round_up(shape.head_dim, kChannelPadding);
 }
 
 }  // namespace
@@ -79,7 +80,7 @@ void PagedCache::attend(const AttentionCall& call, const NormWeights* query_norm
       .kv_heads = shape_.kv_heads,
       .head_dim = shape_.head_dim,
       .padded_dim = round_up(shape_.head_dim, kChannelPadding),
-      .kv_dtype = shape_.kv_dtype,
+      .kv_format = shape_.kv_format,
       .scale = call.scale,
       .query_norm = query_norm,
       .key_norm = key_norm,

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "backend/host_buffer.h"
-#include "backend/int8_format.h"
+#include "backend/integer_formats.h"
 
 namespace onset {
 namespace {
@@ -69,13 +69,16 @@ void rotate(const std::vector<float>& frequencies, int position, float* head) {
   }
 }
 
+void round_to_integers(std::span<float> values, float (*scale_for)(float largest)) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::fabs(value));
+  const float scale = scale_for(largest);
+  for (float& value : values) value = std::nearbyint(value * (1 / scale)) * scale;
+}
+
 void round_to_int8(std::span<float> row) {
   for (size_t start = 0; start < row.size(); start += kGroupCols) {
-    const std::span<float> group = row.subspan(start, std::min<size_t>(kGroupCols, row.size() - start));
-    float largest = 0;
-    for (const float value : group) largest = std::max(largest, std::fabs(value));
-    const float scale = int8_scale(largest);
-    for (float& value : group) value = std::nearbyint(value * (1 / scale)) * scale;
+    round_to_integers(row.subspan(start, std::min<size_t>(kGroupCols, row.size() - start)), int8_scale);
   }
 }
 
@@ -189,8 +192,9 @@ class RefBackend final : public Backend {
     std::copy_n(key + shape.kv_heads * shape.head_dim, shape.head_dim, entry + shape.head_dim);
     normalize(call.key_norm, entry);
     rotate(shape.rope_frequencies, position, entry);
-    for (int i = 0; i < 2 * shape.head_dim && shape.kv_dtype == DType::kF16; ++i) {
-      entry[i] = f16_to_float(float_to_f16(entry[i]));
+    if (shape.kv_format == KvFormat::kInt16) {
+      round_to_integers({entry, entry + shape.head_dim}, int16_scale);
+      round_to_integers({entry + shape.head_dim, entry + 2 * shape.head_dim}, int16_scale);
     }
   }
 

@@ -16,7 +16,7 @@ class AttentionOp : public KernelTest {
  protected:
   AttentionCase random_case(int kv_heads, int group, int head_dim, const std::vector<int>& lengths) {
     AttentionCase test;
-    test.shape = {2, kv_heads * group, kv_heads, head_dim, static_cast<DType>(between(0, 1)), {}};
+    test.shape = {2, kv_heads * group, kv_heads, head_dim, static_cast<KvFormat>(between(0, 1)), {}};
     if (between(0, 3) > 0) test.shape.rope_frequencies = normals(head_dim / 2, 0.3F);
     if (between(0, 1) == 1) {
       test.query_norm = NormSpec{normals(head_dim, 0.2F, 1), {}, 1e-6F};
@@ -79,8 +79,8 @@ class AttentionOp : public KernelTest {
   }
 
   void check_against_reference(const AttentionCase& test, int most_chunk) {
-    // A last-bit difference in a key can round to another f16.
-    const float tolerance = test.shape.kv_dtype == DType::kF16 ? 3e-3F : 3e-5F;
+    // A last-bit difference in a key can round to another integer.
+    const float tolerance = test.shape.kv_format == KvFormat::kInt16 ? 5e-4F : 3e-5F;
     expect_near(attend(Device(GetParam(), 2), test, most_chunk), attend(Device("ref", 1), test, 64),
                 tolerance);
   }
@@ -114,11 +114,11 @@ TEST_P(AttentionOp, ATokenHasTheSameBitsAtAnyChunkingAndOnAnyThreads) {
   }
 }
 
-TEST_P(AttentionOp, ValuesBeyondF16Saturate) {
+TEST_P(AttentionOp, HugeAndZeroValuesSurviveSixteenBits) {
   AttentionCase test;
-  test.shape = {2, 1, 1, 2, DType::kF16, {}};
-  test.sequences = {{{0, 0, 1e9F, 1, 1e9F, -1e9F}}};
-  EXPECT_EQ(attend(Device(GetParam(), 1), test, 1), (Rows{{kLargestF16, -kLargestF16}}));
+  test.shape = {2, 1, 1, 2, KvFormat::kInt16, {}};
+  test.sequences = {{{0, 0, 1e9F, 1, 1e9F, -1e9F}}, {{1, 1, 0, 0, 0, 0}}};
+  expect_near(attend(Device(GetParam(), 1), test, 1), {{1e9F, -1e9F}, {0, 0}}, 1e-6F);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, AttentionOp, all_kernels(), kernel_name);

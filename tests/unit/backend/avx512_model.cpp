@@ -36,15 +36,13 @@ F512 model_cvtph_ps(I256 in) {
   return on_halves<F512, F256, I128>(in, [](I128 half) { return _mm256_cvtph_ps(half); });
 }
 
-template <int kRounding>
-I256 model_cvtps_ph(F512 in) {
-  return on_halves<I256, I128, F256>(in, [](F256 half) { return _mm256_cvtps_ph(half, kRounding); });
+I512 model_cvtepi16_epi32(I256 in) {
+  return on_halves<I512, I256, I128>(in, [](I128 half) { return _mm256_cvtepi16_epi32(half); });
 }
 
 }  // namespace
 
-#undef _mm512_cvtps_ph
-#define _mm512_cvtps_ph(in, rounding) model_cvtps_ph<rounding>(in)
+#define _mm512_cvtepi16_epi32 model_cvtepi16_epi32
 #define _mm512_cvtps_epi32 model_cvtps_epi32
 #define _mm512_cvtph_ps model_cvtph_ps
 #define _mm512_cvtepi8_epi16 simde_mm512_cvtepi8_epi16

@@ -20,15 +20,23 @@ inline Ints round_to_ints(Floats a) { return Ints(_mm256_cvtps_epi32(a)); }
 inline Floats load_f16(const void* in) {
   return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(in)));
 }
-inline void store_f16(void* out, Floats a) {
-  _mm_storeu_si128(static_cast<__m128i*>(out), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+inline Ints load_int16(const void* in) {
+  return Ints(_mm256_cvtepi16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(in))));
 }
 
 // The two accumulating primitives are in assembly, because it pins a sum to one register. With intrinsics GCC
 // moves sums around, and spills them when all 16 registers are in use.
 inline Floats add_product(Floats sums, Floats a, Floats b) {
-  asm("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
   return sums;
+}
+
+// The upper of each lane's two bf16. The mask stays in memory, since no register is to spare.
+inline Floats high_bf16(Ints pairs) {
+  static constexpr Ints kMask = Ints{} + ~0xffff;
+  Floats high;
+  asm("vpand %2, %1, %0" : "=x"(high) : "x"(pairs), "m"(kMask));
+  return high;
 }
 
 // Two int8 per lane, widened to two int16.
@@ -39,7 +47,7 @@ inline Ints load_int8_pairs(const void* in) {
 // sums + the dot product of each lane's two int16.
 inline Ints dot_pairs(Ints sums, Ints a, Ints b) {
   Ints products;
-  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
 }
 

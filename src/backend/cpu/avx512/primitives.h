@@ -22,9 +22,12 @@ inline Ints round_to_ints(Floats a) { return Ints(_mm512_cvtps_epi32(a)); }
 inline Floats load_f16(const void* in) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(in)));
 }
-inline void store_f16(void* out, Floats a) {
-  _mm256_storeu_si256(static_cast<__m256i*>(out), _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+inline Ints load_int16(const void* in) {
+  return Ints(_mm512_cvtepi16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(in))));
 }
+
+// The upper of each lane's two bf16.
+inline Floats high_bf16(Ints pairs) { return Floats(pairs & ~0xffff); }
 
 // Two int8 per lane, widened to two int16.
 inline Ints load_int8_pairs(const void* in) {

@@ -15,19 +15,26 @@ constexpr int vectors_for(int queries) { return queries * 2 <= kTileRows ? 4 : 2
 using Head = float[kMaxHeadDim];
 using BlockScores = float[kQueryTile][kBlockTokens];
 
-struct F16Cache {
+// write() stores a head, and returns the scale that read() leaves to its caller.
+struct Int16Cache {
   static constexpr size_t kBytes = 2;
-  static Floats read(const std::byte* in) { return load_f16(in); }
-  static void write(std::byte* out, Floats a) {
-    store_f16(out, max(min(a, splat(kLargestF16)), splat(-kLargestF16)));
+  static Floats read(const std::byte* in) { return to_floats(load_int16(in)); }
+  static float write(const Head& head, int channels, std::byte* out) {
+    return store_as_int16(head, channels, out);
   }
 };
 
 struct F32Cache {
   static constexpr size_t kBytes = 4;
   static Floats read(const std::byte* in) { return load(in); }
-  static void write(std::byte* out, Floats a) { store(out, a); }
+  static float write(const Head& head, int channels, std::byte* out) {
+    __builtin_memcpy(out, head, channels * kBytes);
+    return 1;
+  }
 };
+
+// From a unit's keys to its values.
+inline size_t values_offset(const AttentionArgs& args) { return (args.unit_bytes - sizeof(UnitScales)) / 2; }
 
 inline std::byte* unit_at(const AttentionArgs& args, const AttentionTask& task, int position) {
   return args.layer + task.pages[position / kPageTokens] * args.page_bytes + task.kv_head * args.unit_bytes;
@@ -67,13 +74,13 @@ inline void store_kv_as(const AttentionArgs& args, const AttentionTask& task) {
   position_head(args, args.key_norm, task.first_row, key);
 
   const int token = task.first_position % kPageTokens;
-  std::byte* keys = unit_at(args, task, task.first_position);
-  std::byte* values = keys + args.unit_bytes / 2 + token * args.padded_dim * Cache::kBytes;
+  std::byte* unit = unit_at(args, task, task.first_position);
+  auto* scales = reinterpret_cast<UnitScales*>(unit);
+  std::byte* keys = unit + sizeof(UnitScales);
+  std::byte* values = keys + values_offset(args) + token * args.padded_dim * Cache::kBytes;
   std::byte stored_key[sizeof key];
-  for (int c = 0; c < args.padded_dim; c += kLanes) {
-    Cache::write(stored_key + c * Cache::kBytes, load(key + c));
-    Cache::write(values + c * Cache::kBytes, load(value + c));
-  }
+  scales->keys[token] = Cache::write(key, args.padded_dim, stored_key);
+  scales->values[token] = Cache::write(value, args.padded_dim, values);
   for (int c = 0; c < args.head_dim; ++c) {
     __builtin_memcpy(keys + (c * kPageTokens + token) * Cache::kBytes, stored_key + c * Cache::kBytes,
                      Cache::kBytes);
@@ -81,16 +88,33 @@ inline void store_kv_as(const AttentionArgs& args, const AttentionTask& task) {
 }
 
 inline void store_kv(const AttentionArgs& args, const AttentionTask& task) {
-  if (args.kv_dtype == DType::kF16) return store_kv_as<F16Cache>(args, task);
+  if (args.kv_format == KvFormat::kInt16) return store_kv_as<Int16Cache>(args, task);
   store_kv_as<F32Cache>(args, task);
 }
 
 // The units of one block of positions. Entries past `length` repeat the last, so that whole vectors can be
 // read.
 struct BlockUnits {
-  const std::byte* units[kBlockTokens / kPageTokens + 4];
+  const std::byte* keys[kBlockTokens / kPageTokens + 4];
+  float key_scales[kBlockTokens];
+  float value_scales[kBlockTokens];
   int length;
 };
+
+inline void find_units(const AttentionArgs& args, const AttentionTask& task, int start, int end,
+                       BlockUnits& block) {
+  int offset = 0;
+  for (const std::byte*& keys : block.keys) {
+    const std::byte* unit = unit_at(args, task, lesser(start + offset, end - 1));
+    keys = unit + sizeof(UnitScales);
+    if (offset < kBlockTokens) {
+      const auto* scales = reinterpret_cast<const UnitScales*>(unit);
+      __builtin_memcpy(block.key_scales + offset, scales->keys, sizeof scales->keys);
+      __builtin_memcpy(block.value_scales + offset, scales->values, sizeof scales->values);
+    }
+    offset += kPageTokens;
+  }
+}
 
 // Pages are far apart, so the hardware cannot guess the next one. While it reads a unit's keys, this asks for
 // that unit's values and the keys that come next.
@@ -100,9 +124,9 @@ template <class Cache, int kQueries>
   constexpr int kVectors = vectors_for(kQueries);
   constexpr int kPages = kVectors * kLanes / kPageTokens;
   constexpr size_t kChannelBytes = kPageTokens * Cache::kBytes;
-  const size_t values_offset = args.unit_bytes / 2;
+  const size_t to_values = values_offset(args);
   for (int start = 0; start < block.length; start += kVectors * kLanes) {
-    const std::byte* const* units = block.units + start / kPageTokens;
+    const std::byte* const* units = block.keys + start / kPageTokens;
     Floats sums[kQueries][kVectors] = {};
 #pragma GCC unroll 1
     for (size_t c = 0; c < static_cast<size_t>(args.head_dim); ++c) {
@@ -115,7 +139,7 @@ template <class Cache, int kQueries>
       }
       ONSET_UNROLL
       for (int page = 0; page < kPages; ++page) {
-        __builtin_prefetch(units[page] + values_offset + c * kChannelBytes, 0, 2);
+        __builtin_prefetch(units[page] + to_values + c * kChannelBytes, 0, 2);
         __builtin_prefetch(units[page + kPages] + c * kChannelBytes, 0, 2);
       }
       ONSET_UNROLL
@@ -128,7 +152,9 @@ template <class Cache, int kQueries>
     ONSET_UNROLL
     for (int q = 0; q < kQueries; ++q) {
       ONSET_UNROLL
-      for (int v = 0; v < kVectors; ++v) store(&scores[q][start + v * kLanes], sums[q][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        store(&scores[q][start + v * kLanes], sums[q][v] * load(block.key_scales + start + v * kLanes));
+      }
     }
   }
 }
@@ -139,8 +165,9 @@ struct Softmax {
   float total = 0;
 };
 
-// Turns the first `visible` scores into weights, and the rest, up to `length`, into zeros.
-inline Softmax weigh_scores(float* scores, int visible, int length) {
+// Turns the first `visible` scores into weights for the stored values, and the block's others into zeros.
+inline Softmax weigh_scores(const BlockUnits& block, float* scores, int visible) {
+  const int length = block.length;
   for (int t = visible / kLanes * kLanes; t < length; t += kLanes) {
     const Ints seen = lane_numbers() + t < visible;
     store(scores + t, (load<Ints>(scores + t) & seen) | (Ints(splat(-kInfinity)) & ~seen));
@@ -151,7 +178,7 @@ inline Softmax weigh_scores(float* scores, int visible, int length) {
   Floats totals{};
   for (int t = 0; t < length; t += kLanes) {
     const Floats weights = exp(load(scores + t) - largest);
-    store(scores + t, weights);
+    store(scores + t, weights * load(block.value_scales + t));
     totals += weights;
   }
   return {largest, sum_of(totals)};
@@ -163,7 +190,7 @@ template <class Cache, int kQueries, int kVectors>
   const size_t token_bytes = args.padded_dim * Cache::kBytes;
   Floats sums[kQueries][kVectors] = {};
   for (int start = 0; start < block.length; start += kPageTokens) {
-    const std::byte* in = block.units[start / kPageTokens] + args.unit_bytes / 2 + channel * Cache::kBytes;
+    const std::byte* in = block.keys[start / kPageTokens] + values_offset(args) + channel * Cache::kBytes;
     const size_t end = lesser(start + kPageTokens, block.length);
 #pragma GCC unroll 1
     for (size_t t = start; t < end; ++t, in += token_bytes) {
@@ -226,7 +253,7 @@ inline void attend_block(const AttentionArgs& args, const BlockUnits& block, con
   alignas(64) Head part_sums[kQueries];
   Softmax parts[kQueries];
   score_block<Cache, kQueries>(args, block, tile.queries, scores);
-  for (int q = 0; q < kQueries; ++q) parts[q] = weigh_scores(scores[q], tile.visible[q], block.length);
+  for (int q = 0; q < kQueries; ++q) parts[q] = weigh_scores(block, scores[q], tile.visible[q]);
   mix_values<Cache, kQueries>(args, block, scores, part_sums);
   for (int q = 0; q < kQueries; ++q) {
     if (tile.visible[q] > 0)
@@ -256,11 +283,7 @@ inline void attend_as(const AttentionArgs& args, const AttentionTask& task, Atte
   const int tiles = (task.queries + kQueryTile - 1) / kQueryTile;
   for (int start = 0; start < length; start += kBlockTokens) {
     BlockUnits block;
-    int position = start;
-    for (const std::byte*& unit : block.units) {
-      unit = unit_at(args, task, lesser(position, length - 1));
-      position += kPageTokens;
-    }
+    find_units(args, task, start, length, block);
     for (int t = 0; t < tiles; ++t) {
       const int first = task.queries * t / tiles;
       QueryTile tile = {task.queries * (t + 1) / tiles - first,
@@ -286,7 +309,7 @@ inline void attend_as(const AttentionArgs& args, const AttentionTask& task, Atte
 }
 
 inline void attend(const AttentionArgs& args, const AttentionTask& task, AttentionScratch& scratch) {
-  if (args.kv_dtype == DType::kF16) return attend_as<F16Cache>(args, task, scratch);
+  if (args.kv_format == KvFormat::kInt16) return attend_as<Int16Cache>(args, task, scratch);
   attend_as<F32Cache>(args, task, scratch);
 }
 

@@ -37,41 +37,50 @@ inline void fetch_ahead(const Block& block, const std::byte*& ahead) {
   }
 }
 
-// One vector of weights for the first or second column of a pair.
+// Hides a loop's end from the compiler, which would otherwise unroll a whole group and overflow the
+// instruction cache.
+template <class T>
+inline const T* opaque(const T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+struct Column {
+  Floats first;
+  Floats second;
+};
+
 template <WeightFormat kFormat>
-inline Floats load_weights(const std::byte* pair, int column, int vector) {
-  if constexpr (kFormat == WeightFormat::kF32) return load(pair + (2 * column + vector) * sizeof(Floats));
-  if constexpr (kFormat == WeightFormat::kF16) return load_f16(pair + (2 * column + vector) * 2 * kLanes);
-  const Ints both = load<Ints>(pair + vector * sizeof(Ints));
-  return column == 0 ? low_bf16(both) : high_bf16(both);
+inline Column load_column(const std::byte* in) {
+  if constexpr (kFormat == WeightFormat::kF32) return {load(in), load(in + sizeof(Floats))};
+  if constexpr (kFormat == WeightFormat::kF16) return {load_f16(in), load_f16(in + 2 * kLanes)};
+  const Ints both = load<Ints>(in);
+  return {low_bf16(both), high_bf16(both)};
 }
 
 template <WeightFormat kFormat, int kRows, int kPanels>
 [[gnu::noinline]] void multiply_floats(const Block& block, BlockSums& out) {
-  constexpr int kPairBytes = 2 * kPanelRows * (kFormat == WeightFormat::kF32 ? 4 : 2);
+  constexpr int kColumnBytes = kPanelRows * (kFormat == WeightFormat::kF32 ? 4 : 2);
+  constexpr int kColumnsPerTurn = 2;
   Floats sums[kPanels][kRows][2] = {};
   const auto* inputs = reinterpret_cast<const float*>(block.inputs);
   const std::byte* weights = block.weights;
   const std::byte* ahead = block.ahead;
   for (int group = 0; group < block.groups; ++group, inputs += (kRows - 1) * kGroupCols) {
-#pragma GCC unroll 1
-    for (const float* end = inputs + kGroupCols; inputs != end; inputs += 2, weights += kPairBytes) {
-      fetch_ahead<kPanels, kPairBytes>(block, ahead);
+    for (const float* end = opaque(inputs + kGroupCols); inputs != end;) {
+      fetch_ahead<kPanels, kColumnsPerTurn * kColumnBytes>(block, ahead);
       ONSET_UNROLL
-      for (int column = 0; column < 2; ++column) {
+      for (int turn = 0; turn < kColumnsPerTurn; ++turn, ++inputs, weights += kColumnBytes) {
         ONSET_UNROLL
         for (int p = 0; p < kPanels; ++p) {
-          const Floats first = load_weights<kFormat>(weights + p * block.panel_stride, column, 0);
-          const Floats second = load_weights<kFormat>(weights + p * block.panel_stride, column, 1);
+          const Column column = load_column<kFormat>(weights + p * block.panel_stride);
           ONSET_UNROLL
           for (int row = 0; row < kRows; ++row) {
-            const Floats input = splat(inputs[row * kGroupCols + column]);
-            sums[p][row][0] = add_product(sums[p][row][0], first, input);
-            sums[p][row][1] = add_product(sums[p][row][1], second, input);
+            const Floats input = splat(inputs[row * kGroupCols]);
+            sums[p][row][0] = add_product(sums[p][row][0], column.first, input);
+            sums[p][row][1] = add_product(sums[p][row][1], column.second, input);
           }
         }
-        // Keeps the second column's loads from being moved up, where no registers are left for them.
-        asm volatile("" ::: "memory");
       }
     }
   }
@@ -97,8 +106,7 @@ template <int kRows, int kPanels>
   const std::byte* ahead = block.ahead;
   for (int group = 0; group < block.groups; ++group, inputs += (kRows - 1) * kRowBytes) {
     Ints sums[kPanels][kRows][2] = {};
-#pragma GCC unroll 1
-    for (const std::byte* end = inputs + kRowBytes; inputs != end;) {
+    for (const std::byte* end = opaque(inputs + kRowBytes); inputs != end;) {
       fetch_ahead<kPanels, kPairsPerTurn * kPairBytes>(block, ahead);
       ONSET_UNROLL
       for (int pair = 0; pair < kPairsPerTurn; ++pair, inputs += 4, weights += kPairBytes) {

@@ -9,13 +9,12 @@ namespace {
 constexpr int kPanelRows = 2 * kLanes;
 constexpr int kGroupVectors = kGroupCols / kLanes;
 
-using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
 using Bytes = int8_t __attribute__((vector_size(kLanes)));
 
 inline Floats load_as_floats(DType dtype, const std::byte* values, size_t index) {
   if (dtype == DType::kF32) return load(values + 4 * index);
   if (dtype == DType::kF16) return load_f16(values + 2 * index);
-  return low_bf16(__builtin_convertvector(load<Shorts>(values + 2 * index), Ints));
+  return low_bf16(load_int16(values + 2 * index));
 }
 
 inline float largest_magnitude(const Floats (&group)[kGroupVectors]) {
@@ -35,6 +34,18 @@ inline void interleave_rows(const std::byte* rows, size_t units, std::byte* out)
   }
 }
 
+inline void pack_bf16(const std::byte* rows, size_t cols, std::byte* out) {
+  // Two columns of two rows make two lanes, so the work is done on 32 bits at a time.
+  for (size_t col = 0; col < cols; col += 2, out += 2 * sizeof(Ints)) {
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      const auto low = load<uint32_t>(rows + 2 * (lane * cols + col));
+      const auto high = load<uint32_t>(rows + 2 * ((kLanes + lane) * cols + col));
+      store(out + 4 * lane, (low & 0xffff) | high << 16);
+      store(out + 4 * (kLanes + lane), low >> 16 | (high & 0xffff0000));
+    }
+  }
+}
+
 inline void pack_int8(const PackedWeights& weights, DType dtype, const std::byte* rows, std::byte* out) {
   for (size_t group = 0; group < static_cast<size_t>(weights.groups); ++group) {
     std::byte quantized[kPanelRows * kGroupCols];
@@ -47,7 +58,7 @@ inline void pack_int8(const PackedWeights& weights, DType dtype, const std::byte
       const float scale = int8_scale(largest_magnitude(values));
       scales[row % kLanes][row / kLanes] = __builtin_bit_cast(uint32_t, scale) >> 16;
       for (int v = 0; v < kGroupVectors; ++v) {
-        const Shorts steps = __builtin_convertvector(round_to_ints(values[v] * (1 / scale)), Shorts);
+        const Shorts steps = round_to_shorts(values[v] * (1 / scale));
         store(quantized + row * kGroupCols + v * kLanes, __builtin_convertvector(steps, Bytes));
       }
     }
@@ -63,7 +74,7 @@ inline void pack_panel(const PackedWeights& weights, int panel, DType dtype, con
   switch (weights.format) {
     case WeightFormat::kF32: return interleave_rows<uint32_t>(rows, cols, out);
     case WeightFormat::kF16: return interleave_rows<uint16_t>(rows, cols, out);
-    case WeightFormat::kBF16: return interleave_rows<uint32_t>(rows, cols / 2, out);
+    case WeightFormat::kBF16: return pack_bf16(rows, cols, out);
     case WeightFormat::kInt8: return pack_int8(weights, dtype, rows, out);
   }
 }
@@ -72,16 +83,6 @@ inline int first_row_of(const MatmulArgs& args, int tile) { return args.rows * t
 
 // Inputs to int8 weights keep 16 bits: multiplying int16 is as fast on AVX2 as multiplying int8 without
 // saturation, and outliers then cost no accuracy. A group's sum stays below 2^31.
-inline float store_int16_group(const Floats (&values)[kGroupVectors], std::byte* out) {
-  constexpr float kSmallest = 0x1p-100F;
-  const float largest = largest_magnitude(values);
-  const float scale = (largest > kSmallest ? largest : kSmallest) * (1.0F / INT16_MAX);
-  for (int v = 0; v < kGroupVectors; ++v) {
-    store(out + v * sizeof(Shorts), __builtin_convertvector(round_to_ints(values[v] * (1 / scale)), Shorts));
-  }
-  return scale;
-}
-
 inline void prepare_tile(const MatmulArgs& args, int tile) {
   const int first = first_row_of(args, tile);
   const int rows = first_row_of(args, tile + 1) - first;
@@ -97,7 +98,7 @@ inline void prepare_tile(const MatmulArgs& args, int tile) {
       }
       const size_t slot = size_t{1} * first * groups + group * rows + row;
       if (args.weights.format == WeightFormat::kInt8) {
-        args.tile_scales[slot] = store_int16_group(values, args.tile_values + slot * kGroupCols * 2);
+        args.tile_scales[slot] = store_as_int16(values, kGroupCols, args.tile_values + slot * kGroupCols * 2);
       } else {
         for (int v = 0; v < kGroupVectors; ++v) {
           store(args.tile_values + slot * sizeof values + v * sizeof(Floats), values[v]);

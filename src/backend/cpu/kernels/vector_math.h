@@ -24,13 +24,15 @@ inline void store(void* out, Vector vector) {
   __builtin_memcpy(out, &vector, sizeof vector);
 }
 
+using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
+
+inline Shorts round_to_shorts(Floats a) { return __builtin_convertvector(round_to_ints(a), Shorts); }
 inline Floats splat(float value) { return value - Floats{}; }
 inline Floats to_floats(Ints a) { return __builtin_convertvector(a, Floats); }
 inline Floats abs(Floats a) { return Floats(Ints(a) & INT32_MAX); }
 
-// Each lane holds two bf16.
+// The partner of high_bf16().
 inline Floats low_bf16(Ints pairs) { return Floats(pairs << 16); }
-inline Floats high_bf16(Ints pairs) { return Floats(pairs & ~0xffff); }
 
 inline Ints lane_numbers() {
   Ints numbers{};
@@ -57,6 +59,16 @@ inline float sum_of(Floats a) {
 
 inline float max_of(Floats a) {
   return reduce(a, [](Floats x, Floats y) { return max(x, y); });
+}
+
+// Stores `count` floats, a multiple of kLanes, as int16. Returns the scale that restores them.
+inline float store_as_int16(const void* values, int count, std::byte* out) {
+  const auto* in = static_cast<const std::byte*>(values);
+  Floats largest{};
+  for (int i = 0; i < count; i += kLanes) largest = max(largest, abs(load(in + 4 * i)));
+  const float scale = int16_scale(max_of(largest));
+  for (int i = 0; i < count; i += kLanes) store(out + 2 * i, round_to_shorts(load(in + 4 * i) * (1 / scale)));
+  return scale;
 }
 
 // e^x to a relative 3e-7 for x up to 80. Below -80 it is exactly 0, which masks and avoids slow subnormals.

@@ -1,5 +1,5 @@
-// What --quantization int8 means on every back end: weight = scale * q, with q in [-127, 127] and one bf16
-// scale for each group of a row's columns.
+// Integer formats, as every back end must round to them. With --quantization int8, weight = scale * q, with q
+// in [-127, 127] and one bf16 scale for each group of a row's columns.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,12 @@ static inline float int8_scale(float largest) {
   constexpr float kSmallest = 0x1p-100F;
   const float exact = largest / 127 > kSmallest ? largest / 127 : kSmallest;
   return __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, exact) + 0xffffU) & 0xffff0000U);
+}
+
+// The scale that brings `largest` to the top of int16.
+static inline float int16_scale(float largest) {
+  constexpr float kSmallest = 0x1p-60F;
+  return (largest > kSmallest ? largest : kSmallest) * (1.0F / INT16_MAX);
 }
 
 }  // namespace onset
