@@ -48,6 +48,9 @@ struct LinearSpec {
   std::vector<float> bias;  // Empty, or one per row.
   Activation activation = Activation::kNone;
   Quantization quantization = Quantization::kNone;
+  // If given, quantisation rounds (weight - centre) / spread instead of the weight. What the matrix stands
+  // for stays the same; only the rounding errors move. Only for a matrix whose output feeds no other.
+  ColumnStatistics columns = {};
 };
 
 struct NormSpec {

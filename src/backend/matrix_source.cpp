@@ -1,6 +1,7 @@
 #include "backend/matrix_source.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -74,6 +75,32 @@ std::vector<float> read_floats(const MatrixSource& source) {
   std::vector<float> values(size_t{1} * source.rows * source.cols);
   widen_to_f32(source).read(0, source.rows, reinterpret_cast<std::byte*>(values.data()));
   return values;
+}
+
+ColumnStatistics sample_columns(const MatrixSource& source) {
+  const int samples = std::min(source.rows, 1024);
+  const MatrixSource wide = widen_to_f32(source);
+  std::vector<float> row(source.cols);
+  std::vector<double> means(source.cols);
+  std::vector<double> squares(source.cols);
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    wide.read(static_cast<int>(sample * source.rows / samples), 1, reinterpret_cast<std::byte*>(row.data()));
+    for (size_t col = 0; col < row.size(); ++col) {
+      means[col] += double{row[col]} / samples;
+      squares[col] += double{row[col]} * row[col] / samples;
+    }
+  }
+  ColumnStatistics statistics;
+  float typical = 0;
+  for (size_t col = 0; col < row.size(); ++col) {
+    statistics.centres.push_back(static_cast<float>(means[col]));
+    statistics.spreads.push_back(
+        static_cast<float>(std::sqrt(std::max(squares[col] - means[col] * means[col], 0.0))));
+    typical += statistics.spreads.back() / static_cast<float>(source.cols);
+  }
+  // A row outside the sample may stray in a column that looks constant, and must not swamp its group.
+  for (float& spread : statistics.spreads) spread = typical > 0 ? std::max(spread, typical / 8) : 1;
+  return statistics;
 }
 
 }  // namespace onset

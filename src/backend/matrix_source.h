@@ -25,4 +25,12 @@ MatrixSource stack_rows(std::vector<MatrixSource> parts);
 MatrixSource transpose(const MatrixSource& source);
 std::vector<float> read_floats(const MatrixSource& source);
 
+struct ColumnStatistics {
+  std::vector<float> centres;
+  std::vector<float> spreads;  // Above 0.
+};
+
+// Each column's mean and standard deviation, from an even sample of the rows.
+ColumnStatistics sample_columns(const MatrixSource& source);
+
 }  // namespace onset

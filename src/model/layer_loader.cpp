@@ -69,8 +69,12 @@ void LayerLoader::embedding_and_head(const std::string& embedding, bool tied, De
   if (tied && has_head && table != head) tied = same_contents(source(table), source(head));
 
   decoder.dtype = source(table).dtype;
-  decoder.token_embedding = linear({{table, decoder.vocab_size}}, decoder.hidden_size);
-  decoder.head = tied ? decoder.token_embedding : linear({{head, decoder.vocab_size}}, decoder.hidden_size);
+  LinearSpec spec = {source(tied ? table : head), {}, Activation::kNone, quantization_};
+  // A head's largest inputs meet columns that are nearly constant, whose small differences plain rounding
+  // loses.
+  if (quantization_ != Quantization::kNone) spec.columns = sample_columns(spec.weights);
+  decoder.head = backend_.load_linear(spec);
+  decoder.token_embedding = tied ? decoder.head : linear({{table, decoder.vocab_size}}, decoder.hidden_size);
 }
 
 }  // namespace onset

@@ -1,6 +1,8 @@
 """Logits against `transformers` in fp32."""
 
+import bisect
 import functools
+import inspect
 import subprocess
 
 import pytest
@@ -107,7 +109,7 @@ def test_other_ways_to_store_a_tied_model(tmp_path, rewrite):
 
 TEXTS = {
     "licence": lambda: (ROOT / "LICENSE").read_text()[500:],
-    "code": lambda: (ROOT / "src/sched/scheduler.cpp").read_text(),
+    "code": lambda: inspect.getsource(bisect),
     "prose": lambda: shared("text/lcet10.txt").read_text()[20000:],
 }
 

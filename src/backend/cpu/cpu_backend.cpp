@@ -52,6 +52,7 @@ class CpuBackend final : public Backend {
       tile_values_ = Region(bytes);
       tile_scales_ = Region(bytes / kGroupCols);
     }
+    centre_sums_.resize(std::max<size_t>(centre_sums_.size(), rows));
     return std::make_unique<HostBuffer>(rows, cols);
   }
 
@@ -81,6 +82,7 @@ class CpuBackend final : public Backend {
         .tiles = ceil_div(call.rows, kernels_.tile_rows),
         .tile_values = tile_values_.data(),
         .tile_scales = tile_scales_.data<float>(),
+        .centre_sums = centre_sums_.data(),
         .output = output.row(0),
         .output_stride = output.stride(),
         .write = call.write,
@@ -120,6 +122,7 @@ class CpuBackend final : public Backend {
   WeightArena arena_;
   Region tile_values_;
   Region tile_scales_;
+  std::vector<float> centre_sums_;
 };
 
 }  // namespace

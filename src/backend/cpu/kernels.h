@@ -32,6 +32,9 @@ struct PackedWeights {
   size_t panel_bytes = 0;
   std::byte* data = nullptr;
   const float* bias = nullptr;  // [panel][output], or null.
+  // LinearSpec's column statistics, padded to whole groups, or null.
+  const float* centres = nullptr;
+  const float* spreads = nullptr;
 };
 
 // Both arrays are padded with zeros to whole groups.
@@ -53,7 +56,8 @@ struct MatmulArgs {
   int tiles = 0;
   std::byte* tile_values = nullptr;
   float* tile_scales = nullptr;
-  int panels_per_task = 0;  // Divides kStreams.
+  float* centre_sums = nullptr;  // Each row's product with the weights' centres, which all its outputs share.
+  int panels_per_task = 0;       // Divides kStreams.
   float* output = nullptr;
   size_t output_stride = 0;
   Write write = Write::kReplace;

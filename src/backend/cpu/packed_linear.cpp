@@ -70,6 +70,13 @@ PackedLinear::PackedLinear(const LinearSpec& spec, const Kernels& kernels, Weigh
   weights_.panels = round_up(ceil_div(rows_, 2 * lanes_), kStreams);
   weights_.panel_bytes = group_bytes_per_row(weights_.format) * 2 * lanes_ * weights_.groups;
   weights_.data = arena.allocate(weights_.panels * weights_.panel_bytes);
+  if (weights_.format == WeightFormat::kInt8 && !spec.columns.centres.empty()) {
+    columns_ = spec.columns;
+    columns_.centres.resize(size_t{kGroupCols} * weights_.groups, 0);
+    columns_.spreads.resize(columns_.centres.size(), 1);
+    weights_.centres = columns_.centres.data();
+    weights_.spreads = columns_.spreads.data();
+  }
   pack(spec.weights, kernels, pool);
 
   if (spec.bias.empty()) return;
@@ -132,7 +139,9 @@ void PackedLinear::read_row(int row, float* out, Write write) const {
   const std::byte* group = weights_.data + row / (2 * lanes_) * weights_.panel_bytes;
   for (int g = 0; g < weights_.groups; ++g, group += group_bytes, out += kGroupCols) {
     for (int col = 0; col < kGroupCols; ++col) {
-      const float weight = weight_at(group, output, col);
+      float weight = weight_at(group, output, col);
+      const int at = g * kGroupCols + col;
+      if (weights_.centres != nullptr) weight = weight * weights_.spreads[at] + weights_.centres[at];
       out[col] = write == Write::kAdd ? out[col] + weight : weight;
     }
   }

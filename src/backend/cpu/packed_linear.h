@@ -48,6 +48,7 @@ class PackedLinear final : public Linear {
   int lanes_;
   PackedWeights weights_;
   std::vector<float> bias_;
+  ColumnStatistics columns_;
 };
 
 }  // namespace onset::cpu

@@ -76,10 +76,14 @@ void round_to_integers(std::span<float> values, float (*scale_for)(float largest
   for (float& value : values) value = std::nearbyint(value * (1 / scale)) * scale;
 }
 
-void round_to_int8(std::span<float> row) {
+void round_to_int8(std::span<float> row, const ColumnStatistics& columns) {
+  const size_t known = columns.centres.size();
+  for (size_t col = 0; col < known; ++col)
+    row[col] = (row[col] - columns.centres[col]) / columns.spreads[col];
   for (size_t start = 0; start < row.size(); start += kGroupCols) {
     round_to_integers(row.subspan(start, std::min<size_t>(kGroupCols, row.size() - start)), int8_scale);
   }
+  for (size_t col = 0; col < known; ++col) row[col] = row[col] * columns.spreads[col] + columns.centres[col];
 }
 
 double gelu(double x) {
@@ -101,7 +105,8 @@ class RefBackend final : public Backend {
     linear->bias.resize(linear->rows);
     linear->activation = spec.activation;
     for (int row = 0; row < linear->rows && spec.quantization == Quantization::kInt8; ++row) {
-      round_to_int8(std::span(linear->weights).subspan(size_t{1} * row * linear->cols, linear->cols));
+      round_to_int8(std::span(linear->weights).subspan(size_t{1} * row * linear->cols, linear->cols),
+                    spec.columns);
     }
     weight_bytes_ += linear->weights.size() * sizeof(float);
     return linear;

@@ -34,6 +34,7 @@ class LinearOp : public KernelTest {
     test.spec.weights = random_matrix(static_cast<DType>(kind % 3), rows, cols);
     test.spec.quantization = static_cast<Quantization>(kind / 3 % 2);
     if (between(0, 1) == 1) test.spec.bias = normals(rows);
+    if (between(0, 2) == 0) test.spec.columns = sample_columns(test.spec.weights);
     if (const int norm = between(0, 2); norm > 0) {
       test.norm = NormSpec{normals(cols, 0.2F, 1), normals(norm == 2 ? cols : 0), 1e-3F};
     }
@@ -50,7 +51,8 @@ class LinearOp : public KernelTest {
     device.backend->linear({*linear, norm.get(), *in, *out, rows, 0, test.write});
     // The next operation reads the padding as input.
     const float* last = HostBuffer::of(*out).row(rows - 1);
-    EXPECT_TRUE(std::all_of(last + test.outputs, last + HostBuffer::of(*out).stride(),
+    EXPECT_TRUE(!test.spec.columns.centres.empty() ||
+                std::all_of(last + test.outputs, last + HostBuffer::of(*out).stride(),
                             [](float value) { return value == 0; }));
     return device.download(*out, rows);
   }
@@ -102,10 +104,11 @@ TEST_P(LinearOp, Int8DoesNotOverflowAtFullScale) {
 
 TEST_P(LinearOp, EmbeddingAndRowSelectionEqualTheReference) {
   for (int kind = 0; kind < 6; ++kind) {
-    const LinearSpec spec = {random_matrix(static_cast<DType>(kind % 3), 70, between(1, 200)),
-                             {},
-                             Activation::kNone,
-                             static_cast<Quantization>(kind / 3)};
+    LinearSpec spec = {random_matrix(static_cast<DType>(kind % 3), 70, between(1, 200)),
+                       {},
+                       Activation::kNone,
+                       static_cast<Quantization>(kind / 3)};
+    if (kind % 2 == 1) spec.columns = sample_columns(spec.weights);
     const auto look_up = [&](const Device& device) {
       std::vector<int32_t> ids(70);
       std::iota(ids.rbegin(), ids.rend(), 0);

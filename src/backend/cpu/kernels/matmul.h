@@ -170,8 +170,8 @@ inline void write_output(Write write, float* out, Floats value) {
 inline void finish_panel(const MatmulArgs& args, int panel, int first_row, int rows, const Floats* sums) {
   const PackedWeights& weights = args.weights;
   for (int row = 0; row < rows; ++row) {
-    Floats first = sums[2 * row];
-    Floats second = sums[2 * row + 1];
+    Floats first = sums[2 * row] + args.centre_sums[first_row + row];
+    Floats second = sums[2 * row + 1] + args.centre_sums[first_row + row];
     if (weights.bias != nullptr) {
       first += load(weights.bias + panel * kPanelRows);
       second += load(weights.bias + panel * kPanelRows + kLanes);

@@ -53,7 +53,10 @@ inline void pack_int8(const PackedWeights& weights, DType dtype, const std::byte
     for (size_t row = 0; row < kPanelRows; ++row) {
       Floats values[kGroupVectors];
       for (int v = 0; v < kGroupVectors; ++v) {
-        values[v] = load_as_floats(dtype, rows, (row * weights.groups + group) * kGroupCols + v * kLanes);
+        const size_t col = group * kGroupCols + v * kLanes;
+        values[v] = load_as_floats(dtype, rows, row * weights.groups * kGroupCols + col);
+        if (weights.centres != nullptr)
+          values[v] = (values[v] - load(weights.centres + col)) / load(weights.spreads + col);
       }
       const float scale = int8_scale(largest_magnitude(values));
       scales[row % kLanes][row / kLanes] = __builtin_bit_cast(uint32_t, scale) >> 16;
@@ -90,11 +93,15 @@ inline void prepare_tile(const MatmulArgs& args, int tile) {
   for (int row = 0; row < rows; ++row) {
     const float* in = args.input + (first + row) * args.input_stride;
     const RowMoments moments = args.norm != nullptr ? moments_of(*args.norm, in) : RowMoments{};
+    Floats centre_sums{};
     for (int group = 0; group < groups; ++group) {
       Floats values[kGroupVectors];
       for (int v = 0; v < kGroupVectors; ++v) {
         const int col = group * kGroupCols + v * kLanes;
         values[v] = args.norm != nullptr ? normalized(*args.norm, moments, in, col) : load(in + col);
+        if (args.weights.centres == nullptr) continue;
+        centre_sums = fma(values[v], load(args.weights.centres + col), centre_sums);
+        values[v] *= load(args.weights.spreads + col);
       }
       const size_t slot = size_t{1} * first * groups + group * rows + row;
       if (args.weights.format == WeightFormat::kInt8) {
@@ -105,6 +112,7 @@ inline void prepare_tile(const MatmulArgs& args, int tile) {
         }
       }
     }
+    args.centre_sums[first + row] = sum_of(centre_sums);
   }
 }
 
