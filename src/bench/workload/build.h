@@ -78,6 +78,9 @@ struct WorkloadOptions {
   bool self_timed = true;  // Whether a trace's times are kept.
 };
 
+// What can be told without a file or a tokenizer. A failure is bad usage.
+Status check_workload_options(const WorkloadOptions& options);
+
 // The same options, file and tokenizer give the same workload on every machine. Another seed gives other
 // generated prompts, and another sample of a file. Errors name the flag, or the file and its line.
 Result<Workload> build_workload(const WorkloadOptions& options, const TextTools& tools);

@@ -1,0 +1,63 @@
+#include "bench/workload/prompt_text.h"
+
+#include "base/json.h"
+#include "bench/workload/input/text_file.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+#include "text/tokenizer/unicode.h"
+
+namespace onset::bench {
+namespace {
+
+// A token for each eight letters of a word or part thereof, and for each other character but a space.
+int estimate_tokens(std::string_view text) {
+  constexpr int kLettersPerToken = 8;
+  int tokens = 0;
+  int letters = 0;
+  for (size_t at = 0; at < text.size(); at += tokenizer::character_size(text[at])) {
+    // Two-byte characters are the letters of other alphabets, whose words split into shorter tokens.
+    const int weight = is_letter(text[at]) ? 1 : tokenizer::character_size(text[at]) == 2 ? 3 : 0;
+    if (weight == 0) {
+      letters = 0;
+      tokens += text[at] != ' ' ? 1 : 0;
+    } else {
+      if (letters == 0 || letters >= kLettersPerToken) ++tokens;
+      letters = letters % kLettersPerToken + weight;
+    }
+  }
+  return tokens;
+}
+
+int count_with(const Tokenizer* tokenizer, std::string_view text, bool add_special_tokens) {
+  if (tokenizer == nullptr) return estimate_tokens(text);
+  return static_cast<int>(tokenizer->encode(text, add_special_tokens).or_throw().size());
+}
+
+}  // namespace
+
+int count_tokens(const TextTools& tools, std::string_view text) {
+  return count_with(tools.tokenizer, text, false);
+}
+
+int count_prompt_tokens(const TextTools& tools, std::string_view text) {
+  return count_with(tools.tokenizer, text, true);
+}
+
+std::string in_chat_template(const TextTools& tools, const std::string& user, const std::string& system) {
+  if (tools.chat_template == nullptr) return user;
+  Json messages = Json::array();
+  const auto add = [&](const char* role, const std::string& text) {
+    Json content = text;
+    if (tools.chat_template->takes_content_parts()) {
+      content = Json::array({Json{{"type", "text"}, {"text", text}}});
+    }
+    messages.push_back({{"role", role}, {"content", std::move(content)}});
+  };
+  if (!system.empty()) add("system", system);
+  add("user", user);
+  Result<std::string> text = tools.chat_template->render(messages, {});
+  if (!text.ok()) fail(ErrorCode::kInvalid, "{}; pass --skip-chat-template", text.error().message);
+  return std::move(*text);
+}
+
+}  // namespace onset::bench

@@ -1,0 +1,19 @@
+// Counting and framing a prompt's text. Failures are thrown.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "bench/workload/workload.h"
+
+namespace onset::bench {
+
+// Without a tokenizer these are estimates.
+int count_tokens(const TextTools& tools, std::string_view text);
+// As a server counts a whole prompt: with BOS and the like.
+int count_prompt_tokens(const TextTools& tools, std::string_view text);
+
+// The text as a user's turn in the chat template, or unchanged if there is no template.
+std::string in_chat_template(const TextTools& tools, const std::string& user, const std::string& system = {});
+
+}  // namespace onset::bench
