@@ -41,7 +41,7 @@ format: venv ## Format the C++ and Python sources
 
 sanitize: ## Run the engine's tests under ASan with UBSan, and under TSan
 	@scripts/install-packages.sh build test
-	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh asan base sched backend engine
+	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh asan base sched backend exec engine
 	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh tsan base sched engine
 
 bench: build venv ## Compare speed with llama.cpp; ARGS=--help lists the choices
