@@ -3,14 +3,14 @@
 
 #include <string>
 
+#include "bench/report/verdict.h"
 #include "bench/results/run.h"
+#include "bench/results/saved_results.h"
 
 namespace onset::bench {
 
-struct SavedResults;
-
 std::string html_report(const Run& run);
 std::string html_report(const Sweep& sweep);
-std::string html_report(const SavedResults& results);
+std::string html_report(const SavedResults& results, const ReplyLengths& lengths = {});
 
 }  // namespace onset::bench

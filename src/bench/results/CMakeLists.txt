@@ -1,0 +1,9 @@
+onset_library(bench_results PUBLIC onset_base
+  PRIVATE onset_backend Boost::headers CLI11::CLI11 OpenSSL::Crypto PkgConfig::CURL PkgConfig::PCRE2
+          PkgConfig::UTF8PROC spdlog::spdlog)
+target_compile_definitions(onset_bench_results PRIVATE
+  ONSET_VERSION="${PROJECT_VERSION}"
+  ONSET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  ONSET_BUILD_TYPE="$<CONFIG>"
+  ONSET_SANITIZERS="${ONSET_SANITIZE}"
+  ONSET_SIMDJSON_VERSION="${simdjson_VERSION}")

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
 
 namespace onset::bench {
+
+// A figure that no request gave, or that a file lacks. Test with std::isnan.
+inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 struct Interval {
   double low = 0;
@@ -13,19 +17,19 @@ struct Interval {
 };
 
 struct Estimate {
-  double value = 0;
+  double value = kUnknown;
   std::optional<Interval> ci95;  // Unset when the sample is too small to bound it.
 };
 
-// In milliseconds. With a count of 0, nothing else has a meaning.
+// In milliseconds.
 struct Distribution {
   int64_t count = 0;
   Estimate mean;
   Estimate median;
   Estimate p90;
   Estimate p99;
-  double deviation = 0;
-  double max = 0;
+  double deviation = kUnknown;
+  double max = kUnknown;
   std::vector<std::pair<double, double>> percentiles;  // The further ones asked for: percent and value.
   std::vector<double> quantiles;                       // The values at p0, p1, ... p100.
 };

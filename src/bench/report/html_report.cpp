@@ -1,0 +1,67 @@
+#include "bench/report/html_report.h"
+
+#include "base/json.h"
+#include "bench/report/comparison.h"
+#include "bench/results/result_format.h"
+#include "bench/results/result_writer.h"
+#include "bench/results/wording.h"
+#include "report_page.h"
+
+namespace onset::bench {
+namespace {
+
+constexpr std::string_view kDataMark = "REPORT_DATA";
+
+// A run as in a result file, and how the page should treat it.
+std::string page_run(const SavedRun& run, const Comparison& comparison, const SavedSweep* sweep) {
+  Json object = {
+      {"name", run.name},
+      {"date", run.date},
+      {"load", load_text(run.settings)},
+      {"compared", std::find(comparison.runs.begin(), comparison.runs.end(), &run) != comparison.runs.end()},
+      {"required_share", sweep != nullptr ? Json(sweep->required_share) : Json()}};
+  write_settings(run.settings, object);
+  write_summary(run.summary, object);
+  return fmt::format(R"({{"figures":{},"requests":{},"environment":{}}})", to_text(object), run.requests_json,
+                     run.environment_json);
+}
+
+std::string page_data(const SavedResults& results, const ReplyLengths& lengths) {
+  const Comparison comparison = compare(results, lengths);
+  std::string runs;
+  const auto add = [&](const SavedRun& run, const SavedSweep* sweep) {
+    runs.append(runs.empty() ? "" : ",").append(page_run(run, comparison, sweep));
+  };
+  for (const SavedRun& run : results.runs) add(run, nullptr);
+  for (const SavedSweep& sweep : results.sweeps) {
+    for (const SavedRun& run : sweep.runs) add(run, &sweep);
+  }
+  return fmt::format(R"({{"comparison":{},"runs":[{}]}})", to_text(comparison_json(comparison)), runs);
+}
+
+}  // namespace
+
+std::string html_report(const SavedResults& results, const ReplyLengths& lengths) {
+  const size_t mark = kReportPage.find(kDataMark);
+  std::string page(kReportPage.substr(0, mark));
+  // With no "<", no text can end the script element. The page's code inserts all of it as text.
+  for (const char c : page_data(results, lengths)) {
+    if (c == '<') {
+      page += "\\u003c";
+    } else {
+      page += c;
+    }
+  }
+  return page.append(kReportPage.substr(mark + kDataMark.size()));
+}
+
+// Going through the stored format makes the page equal to that of the saved file.
+std::string html_report(const Run& run) {
+  return html_report(parse_results(result_json(run), "").or_throw());
+}
+
+std::string html_report(const Sweep& sweep) {
+  return html_report(sweep.runs.empty() ? SavedResults() : parse_results(result_json(sweep), "").or_throw());
+}
+
+}  // namespace onset::bench
