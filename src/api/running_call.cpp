@@ -42,7 +42,7 @@ Status RunningCall::advance(const std::function<void(int choice)>& on_progress) 
         choice.output.prompt_scores.push_back(score_of(event));
         continue;
       }
-      record_timing(choice, event);
+      if (!std::exchange(has_first_token_, true)) stamp_first_token(*choice.generation);
       if (event.kind == Event::Kind::kToken) add_token(choice, event);
       end_if_over(choice, event);
       on_progress(index);
@@ -53,17 +53,18 @@ Status RunningCall::advance(const std::function<void(int choice)>& on_progress) 
   return {};
 }
 
-void RunningCall::record_timing(Choice& choice, const Event& event) {
-  if (!std::exchange(has_first_token_, true)) {
-    timeline_.engine = choice.generation->timeline();
-    timeline_.written = clock_.now();
+LatencyRecord RunningCall::latency() const {
+  std::optional<Gap> worst;
+  for (const Choice& choice : choices_) {
+    const std::optional<Gap>& gap = choice.gaps.worst();
+    if (gap && (!worst || gap->ms > worst->ms)) worst = gap;
   }
-  const auto position = static_cast<int>(choice.usage.completion_tokens);
-  if (event.kind == Event::Kind::kToken && position > 0) {
-    const double ms = to_ms(event.at - choice.last_token_at);
-    if (!worst_gap_ || ms > worst_gap_->ms) worst_gap_ = Gap{ms, position, event.gap_cause};
-  }
-  choice.last_token_at = event.at;
+  return make_latency_record(timeline_, worst);
+}
+
+void RunningCall::stamp_first_token(const Generation& generation) {
+  timeline_.engine = generation.timeline();
+  timeline_.written = clock_.now();
 }
 
 void RunningCall::add_token(Choice& choice, const Event& event) {
@@ -71,6 +72,7 @@ void RunningCall::add_token(Choice& choice, const Event& event) {
   output.tokens.push_back(event.token);
   if (choice.scored) output.scores.push_back(score_of(event));
   if (event.finish != FinishReason::kStop || include_stop_) choice.text.push(event.token, output.text);
+  choice.gaps.add_token(event.at, event.gap_cause);
   ++choice.usage.completion_tokens;
   ++usage_.completion_tokens;
 }

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "api/call.h"
@@ -28,7 +27,7 @@ class RunningCall {
   Usage usage(int choice) const { return choices_[choice].usage; }
   // Each prompt counts once, however many choices it has.
   Usage usage() const { return usage_; }
-  LatencyRecord latency() const { return make_latency_record(timeline_, worst_gap_); }
+  LatencyRecord latency() const;
 
  private:
   struct Choice {
@@ -37,10 +36,10 @@ class RunningCall {
     bool scored = false;
     Usage usage;
     Output output = {};
-    TimePoint last_token_at = {};
+    GapTracker gaps = {};
   };
 
-  void record_timing(Choice& choice, const Event& event);
+  void stamp_first_token(const Generation& generation);
   void add_token(Choice& choice, const Event& event);
   void end_if_over(Choice& choice, const Event& event);
 
@@ -52,7 +51,6 @@ class RunningCall {
   Usage usage_;
   Timeline timeline_;
   bool has_first_token_ = false;
-  std::optional<Gap> worst_gap_;
 };
 
 }  // namespace onset::api
