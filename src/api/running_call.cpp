@@ -27,13 +27,27 @@ RunningCall::RunningCall(const ServedModel& model, const Call& call, const std::
   running_ = choice_count();
 }
 
+void RunningCall::collect() {
+  for (Choice& choice : choices_) {
+    if (choice.generation) choice.generation->drain(choice.events);
+  }
+}
+
+size_t RunningCall::waiting_scores() const {
+  size_t count = 0;
+  for (const Choice& choice : choices_) {
+    // A prompt's scores are shown with its first token, or its end.
+    const bool has_news = !choice.events.empty() && choice.events.back().kind != Event::Kind::kPromptToken;
+    if (!choice.scored || (choice.generation && !has_news)) continue;
+    count += choice.output.prompt_scores.size() + choice.output.scores.size() + choice.events.size();
+  }
+  return count;
+}
+
 Status RunningCall::advance(const std::function<void(int choice)>& on_progress) {
   for (int index = 0; index < choice_count(); ++index) {
     Choice& choice = choices_[index];
-    if (!choice.generation) continue;
-    events_.clear();
-    choice.generation->drain(events_);
-    for (const Event& event : events_) {
+    for (const Event& event : choice.events) {
       if (event.finish == FinishReason::kAborted) {
         return make_error(ErrorCode::kUnavailable,
                           "the server stopped before the answer was complete; send the request again");
@@ -49,6 +63,7 @@ Status RunningCall::advance(const std::function<void(int choice)>& on_progress) 
       // The generator may have run on past a stop string.
       if (!choice.generation) break;
     }
+    choice.events.clear();
   }
   return {};
 }

@@ -17,9 +17,13 @@ class RunningCall {
   // Submits every sequence, or throws the generator's refusal and leaves none running.
   RunningCall(const ServedModel& model, const Call& call, const std::function<void()>& wake);
 
-  // Takes the waiting events, and calls `on_progress` with the choice's number after each token or end.
+  // Takes the waiting events from the generator, which is quick.
+  void collect();
+  // Applies the collected events, and calls `on_progress` with the choice's number after each token or end.
   // Fails if the server stopped a sequence.
   Status advance(const std::function<void(int choice)>& on_progress);
+  // How many tokens' scores are waiting in the choices that have something to show.
+  size_t waiting_scores() const;
   bool done() const { return running_ == 0; }
 
   int choice_count() const { return static_cast<int>(choices_.size()); }
@@ -35,6 +39,7 @@ class RunningCall {
     TextStream text;
     bool scored = false;
     Usage usage;
+    std::vector<Event> events = {};  // Collected, and not yet applied.
     Output output = {};
     GapTracker gaps = {};
   };
@@ -47,7 +52,6 @@ class RunningCall {
   bool include_stop_;
   std::vector<Choice> choices_;
   int running_ = 0;
-  std::vector<Event> events_;
   Usage usage_;
   Timeline timeline_;
   bool has_first_token_ = false;

@@ -1,8 +1,6 @@
 #include "net/responders.h"
 
-#include <atomic>
-
-#include "base/error.h"
+#include "net/worker_task.h"
 
 namespace onset::net {
 namespace {
@@ -18,40 +16,20 @@ class FixedResponder final : public Responder {
 
 class WorkerResponder final : public Responder {
  public:
-  explicit WorkerResponder(std::function<std::unique_ptr<Responder>()> prepare) {
-    job_->prepare = std::move(prepare);
-  }
+  explicit WorkerResponder(std::function<std::unique_ptr<Responder>()> prepare)
+      : prepare_(std::move(prepare)) {}
 
   void poll(Exchange& exchange) override {
-    if (!std::exchange(started_, true)) start(exchange);
-    if (!job_->done) return;
-    job_->status.or_throw();
-    job_->prepared->poll(exchange);
+    if (!task_) task_.emplace(exchange, std::move(prepare_));
+    if (!task_->done()) return;
+    if (!prepared_) prepared_ = task_->take();
+    prepared_->poll(exchange);
   }
 
  private:
-  struct Job {
-    std::function<std::unique_ptr<Responder>()> prepare;
-    std::unique_ptr<Responder> prepared;
-    Status status;
-    std::atomic<bool> done = false;
-
-    void run() {
-      status = capture([&] { prepared = prepare(); });
-      prepare = nullptr;  // It holds the request's body.
-      done = true;
-    }
-  };
-
-  void start(Exchange& exchange) {
-    exchange.run_on_worker([weak = std::weak_ptr(job_), wake = exchange.waker()] {
-      if (const auto job = weak.lock()) job->run();
-      wake();
-    });
-  }
-
-  std::shared_ptr<Job> job_ = std::make_shared<Job>();
-  bool started_ = false;
+  std::function<std::unique_ptr<Responder>()> prepare_;
+  std::optional<WorkerTask<std::unique_ptr<Responder>>> task_;
+  std::unique_ptr<Responder> prepared_;
 };
 
 }  // namespace

@@ -228,6 +228,18 @@ def test_echo_scores_the_whole_prompt(tiny, oracle):
     assert first.logprobs.text_offset[7:] == list(range(len(prompt), len(first.text)))
 
 
+@pytest.mark.parametrize("max_tokens", [0, 50])
+def test_a_long_scored_echo_streams_as_the_plain_reply(tiny, max_tokens):
+    fields = {"echo": True, "logprobs": 3, "n": 2, "seed": 1, "max_tokens": max_tokens, "ignore_eos": True}
+    plain = tiny.complete("abcd" * 100, **fields).choices
+    streamed = by_index(tiny.complete("abcd" * 100, stream=True, **fields))
+    for choice, chunks in zip(plain, streamed, strict=True):
+        assert "".join(chunk.text for chunk in chunks) == choice.text
+        assert [
+            top for chunk in chunks for top in chunk.logprobs.top_logprobs
+        ] == choice.logprobs.top_logprobs
+
+
 def test_many_logprobs(tiny):
     reply = tiny.chat(max_tokens=300, ignore_eos=True, logprobs=True, top_logprobs=20, temperature=0)
     assert len(reply.choices[0].logprobs.content) == 300

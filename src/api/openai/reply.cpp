@@ -8,6 +8,7 @@
 #include "api/random.h"
 #include "api/running_call.h"
 #include "net/responders.h"
+#include "net/worker_task.h"
 
 namespace onset::api::openai {
 namespace {
@@ -52,6 +53,23 @@ class ReplyWriter {
     return out;
   }
 
+  // The stream's events for what the call has collected, with its ending if it is over.
+  std::string next_events() {
+    std::string out;
+    const Status status = run_.advance([&](int choice) { append_chunk(out, choice); });
+    if (!status.ok()) {
+      append(out, "data: {}\n\n", error_response(status.error()).body);
+    } else if (run_.done()) {
+      append_usage_chunk(out);
+    }
+    stream_ended_ = !status.ok() || run_.done();
+    if (stream_ended_) out += kDoneEvent;
+    return out;
+  }
+
+  bool stream_ended() const { return stream_ended_; }
+
+ private:
   void append_chunk(std::string& out, int choice) {
     out.append("data: ").append(head_);
     append_choice(out, choice);
@@ -72,7 +90,6 @@ class ReplyWriter {
     out += "\n\n";
   }
 
- private:
   void append_choice(std::string& out, int choice) {
     Output& output = run_.output(choice);
     append(out, R"({{"index":{})", choice);
@@ -117,6 +134,7 @@ class ReplyWriter {
   std::string head_;  // Every chunk begins so.
   std::vector<bool> started_;
   bool opened_ = false;
+  bool stream_ended_ = false;
 };
 
 class PlainReply final : public net::Responder {
@@ -126,10 +144,11 @@ class PlainReply final : public net::Responder {
   void poll(net::Exchange& exchange) override {
     if (!finisher_) {
       RunningCall& run = writer_->run();
+      run.collect();
       const Status status = run.advance([](int /*choice*/) {});
       if (!status.ok()) return exchange.respond(error_response(status.error()));
       if (!run.done()) return;
-      const bool large = score_count(run) > kInlineScores;
+      const bool large = run.waiting_scores() > kInlineScores;
       auto finish = [writer = std::move(writer_)] {
         return net::respond_with({.body = writer->whole_reply()});
       };
@@ -139,14 +158,6 @@ class PlainReply final : public net::Responder {
   }
 
  private:
-  static size_t score_count(RunningCall& run) {
-    size_t count = 0;
-    for (int choice = 0; choice < run.choice_count(); ++choice) {
-      count += run.output(choice).scores.size() + run.output(choice).prompt_scores.size();
-    }
-    return count;
-  }
-
   std::shared_ptr<ReplyWriter> writer_;
   std::unique_ptr<net::Responder> finisher_;
 };
@@ -158,23 +169,26 @@ class StreamedReply final : public net::Responder {
 
   void poll(net::Exchange& exchange) override {
     if (!std::exchange(begun_, true)) exchange.begin_events();
-    events_.clear();
-    RunningCall& run = writer_->run();
-    const Status status = run.advance([this](int choice) { writer_->append_chunk(events_, choice); });
-    if (!status.ok()) {
-      append(events_, "data: {}\n\n", error_response(status.error()).body);
-    } else if (run.done()) {
-      writer_->append_usage_chunk(events_);
-    } else {
-      return exchange.write(events_);
+    if (task_) {
+      if (!task_->done()) return;
+      const std::string events = task_->take();
+      task_.reset();
+      send(exchange, events);
+      if (writer_->stream_ended()) return;
     }
-    exchange.write(events_.append(kDoneEvent));
-    exchange.end_events();
+    writer_->run().collect();
+    if (writer_->run().waiting_scores() <= kInlineScores) return send(exchange, writer_->next_events());
+    task_.emplace(exchange, [writer = writer_] { return writer->next_events(); });
   }
 
  private:
-  std::shared_ptr<ReplyWriter> writer_;
-  std::string events_;
+  void send(net::Exchange& exchange, std::string_view events) const {
+    exchange.write(events);
+    if (writer_->stream_ended()) exchange.end_events();
+  }
+
+  std::shared_ptr<ReplyWriter> writer_;  // The worker's alone while `task_` runs.
+  std::optional<net::WorkerTask<std::string>> task_;
   bool begun_ = false;
 };
 

@@ -35,7 +35,7 @@ struct ScriptedGenerator final : Generator {
     Sequence& sequence;
   };
 
-  GeneratorLimits limits() const override { return {.vocab_size = 16, .max_model_len = 32}; }
+  GeneratorLimits limits() const override { return {.vocab_size = 16, .max_model_len = max_model_len}; }
 
   Result<std::unique_ptr<Generation>> submit(Request request, std::function<void()> /*wake*/) override {
     if (sequences.size() == capacity) return make_error(ErrorCode::kOverloaded, "the queue is full");
@@ -45,6 +45,7 @@ struct ScriptedGenerator final : Generator {
 
   std::deque<Sequence> sequences;
   size_t capacity = 100;
+  int max_model_len = 32;
 };
 
 struct RecordedExchange final : net::Exchange {

@@ -194,6 +194,45 @@ TEST_F(ServiceTest, LeavesALargeBodyToAWorker) {
   EXPECT_EQ(reply()["count"], 100000);
 }
 
+class LongEchoTest : public ServiceTest {
+ protected:
+  static constexpr int kPromptTokens = 400;
+
+  void SetUp() override {
+    generator.max_model_len = 2 * kPromptTokens;
+    serve();
+    complete(fmt::format(R"({{"prompt": "{}", "echo": true, "logprobs": 0, "stream": true}})",
+                         std::string(kPromptTokens, 'a')));
+    for (int i = 1; i < kPromptTokens; ++i) emit(0, kA).kind = Event::Kind::kPromptToken;
+    poll();
+    ASSERT_TRUE(exchange.worker_jobs.empty());
+    emit(0, kB);
+    poll();
+    ASSERT_EQ(exchange.worker_jobs.size(), 1);
+  }
+};
+
+TEST_F(LongEchoTest, IsWrittenByAWorkerAndLaterTokensFollowIt) {
+  emit(0, kC, FinishReason::kLength);
+  poll();
+  EXPECT_TRUE(take_chunks().empty());
+  exchange.worker_jobs[0]();
+  poll();
+  std::vector<Json> chunks = take_chunks();
+  ASSERT_EQ(chunks.size(), 3);
+  EXPECT_EQ(chunks[0]["choices"][0]["logprobs"]["token_logprobs"].size(), kPromptTokens + 1);
+  EXPECT_EQ(chunks[1]["choices"][0]["text"], "c");
+  EXPECT_TRUE(exchange.ended);
+  EXPECT_EQ(exchange.worker_jobs.size(), 1);
+}
+
+TEST_F(LongEchoTest, IsCancelledWithoutWaitingForAWorker) {
+  responder.reset();
+  EXPECT_TRUE(generator.sequences[0].cancelled);
+  exchange.worker_jobs[0]();
+  EXPECT_TRUE(take_chunks().empty());
+}
+
 TEST_F(ServiceTest, SaysWhyABaseModelCannotChat) {
   serve();
   request("POST", "/v1/chat/completions", R"({"messages": [{"role": "user", "content": "a"}]})");
