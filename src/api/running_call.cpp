@@ -9,6 +9,7 @@ ScoredToken score_of(const Event& event) { return {event.logprob, {event.top().b
 
 RunningCall::RunningCall(const ServedModel& model, const Call& call, const std::function<void()>& wake)
     : clock_(model.clock), include_stop_(call.text.include_stop), timeline_(call.timeline) {
+  const TextStream pattern(model.tokenizer, {}, call.text);
   choices_.reserve(call.requests.size() * call.choices_per_prompt);
   for (const Request& request : call.requests) {
     usage_.prompt_tokens += request.prompt.size();
@@ -18,7 +19,7 @@ RunningCall::RunningCall(const ServedModel& model, const Call& call, const std::
       std::unique_ptr<Generation> generation = model.generator.submit(std::move(copy), wake).or_throw();
       choices_.push_back({
           .generation = std::move(generation),
-          .text = TextStream(model.tokenizer, request.prompt, call.text),
+          .text = TextStream(pattern, request.prompt),
           .scored = request.logprobs.has_value(),
           .usage = {.prompt_tokens = request.prompt.size()},
       });

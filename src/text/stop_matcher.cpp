@@ -34,7 +34,7 @@ StopMatcher::StopMatcher(std::span<const std::string> stops) {
   }
 }
 
-uint32_t StopMatcher::follow(uint32_t node, unsigned char byte) const {
+StopMatcher::State StopMatcher::follow(State node, unsigned char byte) const {
   for (;; node = nodes_[node].fallback) {
     if (const uint32_t* child = children_.find(node, byte)) return *child;
     if (node == 0) return 0;

@@ -9,20 +9,20 @@
 
 namespace onset {
 
-// Watches a stream of bytes for any of some strings (Aho-Corasick), in time linear in both.
+// Finds any of some strings in streams of bytes (Aho-Corasick), in time linear in both. It never changes, so
+// streams may share it, each with a State of its own.
 class StopMatcher {
  public:
+  using State = uint32_t;  // 0 at the start of a stream.
   static constexpr int kNoMatch = -1;
 
   explicit StopMatcher(std::span<const std::string> stops);
 
-  // The index of the longest string that ends with this byte, or kNoMatch.
-  int advance(char byte) {
-    state_ = follow(state_, byte);
-    return nodes_[state_].match;
-  }
+  State follow(State node, unsigned char byte) const;
+  // The index of the longest string that ends with the latest byte, or kNoMatch.
+  int match(State node) const { return nodes_[node].match; }
   // How many of the latest bytes more text could make part of a match.
-  size_t open_bytes() const { return nodes_[state_].open_bytes; }
+  size_t open_bytes(State node) const { return nodes_[node].open_bytes; }
 
  private:
   struct Node {
@@ -31,11 +31,8 @@ class StopMatcher {
     int match = kNoMatch;
   };
 
-  uint32_t follow(uint32_t node, unsigned char byte) const;
-
   tokenizer::PairMap<uint32_t> children_;
   std::vector<Node> nodes_ = std::vector<Node>(1);  // A trie. Node 0 is the root.
-  uint32_t state_ = 0;
 };
 
 }  // namespace onset

@@ -6,17 +6,29 @@
 
 namespace onset {
 
+struct TextStream::Rules {
+  Rules(const tokenizer::Decoder& given_decoder, TextStreamOptions given_options)
+      : decoder(given_decoder), options(std::move(given_options)), matcher(options.stop) {}
+
+  const tokenizer::Decoder& decoder;
+  TextStreamOptions options;
+  StopMatcher matcher;
+};
+
 struct TextStream::State {
-  State(const tokenizer::Decoder& decoder, TextStreamOptions stream_options)
-      : options(std::move(stream_options)),
-        detokenizer(decoder, options.skip_special_tokens),
-        matcher(options.stop) {}
+  State(std::shared_ptr<const Rules> shared_rules, std::span<const TokenId> prompt)
+      : rules(std::move(shared_rules)), detokenizer(rules->decoder, rules->options.skip_special_tokens) {
+    detokenizer.continue_after(prompt);
+  }
 
   // Looks for stop strings in the text from `start` on. Of those that end there, the first to begin wins.
   void scan(size_t start, std::string& out) {
+    const TextStreamOptions& options = rules->options;
+    const StopMatcher& matcher = rules->matcher;
     size_t match_begin = text.size();
     for (size_t position = start; position < text.size(); ++position) {
-      const int stop = matcher.advance(text[position]);
+      matcher_state = matcher.follow(matcher_state, text[position]);
+      const int stop = matcher.match(matcher_state);
       if (stop == StopMatcher::kNoMatch || token_count <= options.min_tokens) continue;
       const size_t begin = position + 1 - options.stop[stop].size();
       if (begin < match_begin) {
@@ -27,7 +39,7 @@ struct TextStream::State {
     if (matched) {
       send_until(match_begin + (options.include_stop ? matched->size() : 0), out);
     } else {
-      send_until(text.size() - matcher.open_bytes(), out);
+      send_until(text.size() - matcher.open_bytes(matcher_state), out);
     }
   }
 
@@ -37,9 +49,9 @@ struct TextStream::State {
     if (2 * sent >= text.size()) text.erase(0, std::exchange(sent, 0));
   }
 
-  TextStreamOptions options;
+  std::shared_ptr<const Rules> rules;
   tokenizer::Detokenizer detokenizer;
-  StopMatcher matcher;
+  StopMatcher::State matcher_state = 0;
   std::string text;  // The latest text. Its first `sent` bytes have gone out.
   size_t sent = 0;
   int64_t token_count = 0;
@@ -50,9 +62,11 @@ TextStream::TextStream(const Tokenizer& tokenizer, std::span<const TokenId> prom
                        TextStreamOptions options) {
   // Broken UTF-8 is in no text, but its bytes could match half a character.
   std::erase_if(options.stop, [](const std::string& stop) { return !tokenizer::is_valid_utf8(stop); });
-  state_ = std::make_unique<State>(tokenizer.decoder(), std::move(options));
-  state_->detokenizer.continue_after(prompt);
+  state_ = std::make_unique<State>(std::make_shared<Rules>(tokenizer.decoder(), std::move(options)), prompt);
 }
+
+TextStream::TextStream(const TextStream& sibling, std::span<const TokenId> prompt)
+    : state_(std::make_unique<State>(sibling.state_->rules, prompt)) {}
 
 TextStream::TextStream(TextStream&&) noexcept = default;
 TextStream::~TextStream() = default;

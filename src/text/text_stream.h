@@ -24,6 +24,8 @@ class TextStream {
   // `prompt` is read only here: some tokenizers drop a leading space at the start of a text, but not after
   // one.
   TextStream(const Tokenizer& tokenizer, std::span<const TokenId> prompt, TextStreamOptions options);
+  // A new stream with `sibling`'s options. The two share the stop strings' tables, which may be large.
+  TextStream(const TextStream& sibling, std::span<const TokenId> prompt);
   TextStream(TextStream&&) noexcept;
   ~TextStream();
 
@@ -34,6 +36,7 @@ class TextStream {
   std::optional<std::string_view> matched_stop() const;
 
  private:
+  struct Rules;
   struct State;
   std::unique_ptr<State> state_;
 };

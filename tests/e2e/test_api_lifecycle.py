@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import httpx
 import openai
@@ -94,6 +95,22 @@ def test_a_small_pool_refuses_what_cannot_fit_and_preempts_the_rest(tiny_folder)
         with pytest.raises(openai.BadRequestError, match="5000 tokens"):
             api.complete([1] * 5000)
         assert api.complete(**fields).choices == expected
+
+
+def test_choices_share_their_stop_strings(tiny_folder):
+    with serve_tiny(tiny_folder) as api:
+
+        def peak_kib(**fields):
+            assert (
+                len(api.post("/v1/completions", prompt="a", n=1024, max_tokens=1, **fields)["choices"])
+                == 1024
+            )
+            status = Path(f"/proc/{api.server.process.pid}/status").read_text()
+            return int(status.split("VmHWM:")[1].split()[0])
+
+        without_stops = peak_kib()
+        # A copy for each choice would take 700 MiB.
+        assert peak_kib(stop="z" * 16000) - without_stops < 100 << 10
 
 
 def test_hundreds_of_streams_at_once(tiny_folder):
