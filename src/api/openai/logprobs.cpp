@@ -67,6 +67,23 @@ void append_top_object(std::string& out, const TokenSpelling& spelling, const Pl
   out += '}';
 }
 
+struct Stretch {
+  size_t begin = 0;
+  size_t size = 0;
+};
+
+// The part of `text` that gave its first token. Tokenizers add, drop and normalize characters.
+Stretch locate_token(const Tokenizer& tokenizer, TokenId token, std::string_view text) {
+  constexpr size_t kMaxDroppedBytes = 16;
+  const std::string_view bytes = tokenizer.token_bytes(token);
+  if (text.starts_with(bytes)) return {0, bytes.size()};
+  if (tokenizer.is_special(token)) return {};
+  if (bytes.starts_with(' ') && text.starts_with(bytes.substr(1))) return {0, bytes.size() - 1};
+  const size_t begin = text.substr(0, kMaxDroppedBytes + bytes.size()).find(bytes);
+  if (begin != std::string_view::npos) return {begin, bytes.size()};
+  return {0, std::min(bytes.size(), text.size())};
+}
+
 }  // namespace
 
 void append_chat_logprobs(std::string& out, const TokenSpelling& spelling, const Output& output) {
@@ -114,16 +131,11 @@ std::vector<PlacedToken> place_prompt(const Tokenizer& tokenizer, std::span<cons
   std::vector<PlacedToken> placed;
   size_t offset = 0;
   for (size_t i = 0; i < prompt.size(); ++i) {
+    const auto [gap, size] = locate_token(tokenizer, prompt[i], text);
+    offset += count_characters(text.substr(0, gap));
     placed.push_back({prompt[i], i == 0 ? nullptr : &scores[i - 1], offset});
-    std::string_view bytes = tokenizer.token_bytes(prompt[i]);
-    if (!text.starts_with(bytes)) {
-      // The tokenizer added a special token or a leading space that the text does not have.
-      if (tokenizer.is_special(prompt[i])) continue;
-      if (bytes.starts_with(' ')) bytes.remove_prefix(1);
-    }
-    const std::string_view covered = text.substr(0, bytes.size());
-    offset += count_characters(covered);
-    text.remove_prefix(covered.size());
+    offset += count_characters(text.substr(gap, size));
+    text.remove_prefix(gap + size);
   }
   return placed;
 }

@@ -161,6 +161,15 @@ TEST_F(ServiceTest, WritesLogprobsThatJsonCanHold) {
             R"("top_logprobs":[{"bytes:\\xc3":-0.5,"token_id:15":-9999,"b":-9999}],"text_offset":[0]})");
 }
 
+TEST_F(ServiceTest, OffsetsPassOverTextThatTheTokenizerDrops) {
+  serve();
+  complete(R"({"prompt": "a?b\u4f60?cc", "echo": true, "logprobs": 0})");
+  for (const TokenId token : {kB, kC, kC}) emit(0, token).kind = Event::Kind::kPromptToken;
+  emit(0, kA, FinishReason::kLength);
+  poll();
+  EXPECT_EQ(to_text(reply()["choices"][0]["logprobs"]["text_offset"]), "[0,2,5,6,7]");
+}
+
 TEST_F(ServiceTest, LatencyTakesTheFirstTokenOfAnyChoiceAndTheWorstGapOfAll) {
   serve();
   const TimePoint start = clock.time;
