@@ -7,20 +7,28 @@
 namespace onset::api::openai {
 namespace {
 
+[[noreturn]] void reject_tool_history(const std::string& field) {
+  throw Failure(make_error(ErrorCode::kUnsupported,
+                           "this server does not support tool calls, even as history, and {} shows one; "
+                           "leave out the calls and their results, or send them as plain text",
+                           field)
+                    .in_field(field));
+}
+
 std::string_view read_role(const Fields& message) {
   const std::string_view role = message.required_text("role");
   if (role == "system" || role == "user" || role == "assistant") return role;
   // OpenAI's newer name for it. Templates that do not know a role often drop the message.
   if (role == "developer") return "system";
   const std::string field = message.name_of("role");
-  if (role == "tool" || role == "function") reject_unbuilt(field, "tool calls or their results");
+  if (role == "tool" || role == "function") reject_tool_history(field);
   reject(field, "{} must be system, developer, user or assistant, but is {}", field, quote(role));
 }
 
 void refuse_tool_calls(const Fields& message) {
   for (const char* key : {"tool_calls", "function_call"}) {
     const Json* calls = message.find(key);
-    if (calls != nullptr && !calls->empty()) reject_unbuilt(message.name_of(key), "tool calls");
+    if (calls != nullptr && !calls->empty()) reject_tool_history(message.name_of(key));
   }
 }
 
