@@ -121,11 +121,18 @@ def test_null_and_harmless_values_change_nothing(tiny):
     nulls = {field: None for _, field, _, _ in BAD}
     harmless = {"tools": [], "tool_choice": "none", "response_format": {"type": "text"}, "best_of": 1}
     harmless |= {"top_p": 1, "top_k": -1, "stop": [], "user": "me", "never_heard_of": {"a": 1}}
+    as_typed_clients_write = {
+        "tool_choice": "auto",
+        "response_format": {"type": "text", "json_schema": None},
+        "structured_outputs": {"json": None},
+        "stream_options": {"include_usage": None},
+    }
     for route in (TEXT, CHAT):
         base = {**GOOD[route], "seed": 1, "max_tokens": 8}
         expected = tiny.post(route, **base)["choices"]
         assert tiny.post(route, **nulls | base)["choices"] == expected
         assert tiny.post(route, **harmless | base)["choices"] == expected
+        assert tiny.post(route, **as_typed_clients_write | base)["choices"] == expected
 
 
 @pytest.mark.parametrize(

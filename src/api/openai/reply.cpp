@@ -201,8 +201,9 @@ ReplyOptions read_reply_options(const Post& post) {
   options.return_token_ids = body.flag("return_token_ids", false);
   options.tokens_as_ids = body.flag("return_tokens_as_token_ids", false);
   if (const std::optional<Fields> stream = body.object("stream_options")) {
-    if (!options.stream) reject("stream_options", "stream_options needs a stream; set stream to true");
     options.include_usage = stream->flag("include_usage", false);
+    if (options.include_usage && !options.stream)
+      reject("stream_options", "stream_options needs a stream; set stream to true");
     options.continuous_usage = stream->flag("continuous_usage_stats", false) && options.include_usage;
   }
   if (const Json* ids = body.find("stop_token_ids")) {

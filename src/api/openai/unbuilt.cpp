@@ -1,5 +1,8 @@
 #include "api/openai/unbuilt.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/json.h"
 
 namespace onset::api::openai {
@@ -8,46 +11,60 @@ namespace {
 struct Unbuilt {
   std::string_view field;
   std::string_view feature;
-  std::string_view harmless = {};  // As compact JSON.
+  std::array<std::string_view, 2> harmless = {};  // As compact JSON.
 };
 
 constexpr Unbuilt kUnbuilt[] = {
-    {"tools", "tool calls", "[]"},
-    {"tool_choice", "tool calls", R"("none")"},
-    {"functions", "function calls", "[]"},
-    {"function_call", "function calls", R"("none")"},
-    {"response_format", "any response format but text", R"({"type":"text"})"},
-    {"structured_outputs", "structured output"},
+    {"tools", "tool calls", {"[]"}},
+    // With no tools to choose from, "auto" asks for nothing.
+    {"tool_choice", "tool calls", {R"("none")", R"("auto")"}},
+    {"functions", "function calls", {"[]"}},
+    {"function_call", "function calls", {R"("none")", R"("auto")"}},
+    {"response_format", "any response format but text", {R"({"type":"text"})"}},
+    {"structured_outputs", "structured output", {"{}"}},
     {"structural_tag", "structured output"},
     {"guided_json", "structured output"},
     {"guided_regex", "structured output"},
     {"guided_choice", "structured output"},
     {"guided_grammar", "structured output"},
     {"audio", "audio"},
-    {"modalities", "any output but text", R"(["text"])"},
+    {"modalities", "any output but text", {R"(["text"])"}},
     {"prediction", "predicted outputs"},
     {"web_search_options", "web search"},
-    {"documents", "documents in the chat template", "[]"},
+    {"documents", "documents in the chat template", {"[]"}},
     {"chat_template", "a template per request (start it with --chat-template)"},
     {"lora_request", "LoRA adapters"},
     {"lora_path", "LoRA adapters"},
-    {"suffix", "insertion before a suffix", R"("")"},
-    {"use_beam_search", "beam search", "false"},
+    {"suffix", "insertion before a suffix", {R"("")"}},
+    {"use_beam_search", "beam search", {"false"}},
     {"prompt_logprobs", "this form of prompt log-probabilities (use echo with logprobs)"},
     {"prompt_embeds", "prompt embeddings"},
     {"allowed_token_ids", "a list of allowed tokens"},
-    {"bad_words", "banned words (use logit_bias)", "[]"},
-    {"logits_processors", "logits processors", "[]"},
-    {"priority", "priority scheduling", "0"},
-    {"kv_transfer_params", "KV transfer", "{}"},
+    {"bad_words", "banned words (use logit_bias)", {"[]"}},
+    {"logits_processors", "logits processors", {"[]"}},
+    {"priority", "priority scheduling", {"0"}},
+    {"kv_transfer_params", "KV transfer", {"{}"}},
 };
+
+// Clients that serialise a typed object write its unset members as null.
+std::string text_without_nulls(const Json& value) {
+  if (!value.is_object()) return to_text(value);
+  Json::object_t members;
+  for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
+    if (!member.is_null()) members.emplace_back(name, member);
+  }
+  return to_text(std::move(members));
+}
 
 }  // namespace
 
 void refuse_unbuilt(const Fields& body) {
   for (const Unbuilt& entry : kUnbuilt) {
     const Json* value = body.find(entry.field);
-    if (value != nullptr && to_text(*value) != entry.harmless) reject_unbuilt(entry.field, entry.feature);
+    if (value == nullptr) continue;
+    if (std::ranges::find(entry.harmless, text_without_nulls(*value)) == entry.harmless.end()) {
+      reject_unbuilt(entry.field, entry.feature);
+    }
   }
 }
 
