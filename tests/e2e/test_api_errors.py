@@ -79,6 +79,8 @@ BAD = [(route, *case) for route in (TEXT, CHAT) for case in BAD_FOR_BOTH] + [
     (CHAT, "top_logprobs", 1000000, "0 to 20"),
     (CHAT, "top_logprobs", 2, "set logprobs"),
     (CHAT, "chat_template_kwargs", [], "object"),
+    (CHAT, "chat_template_kwargs", {"add_generation_prompt": False}, "top of the request"),
+    (CHAT, "chat_template_kwargs", {"continue_final_message": True}, "top of the request"),
     (CHAT, "messages", None, "required"),
     (CHAT, "messages", [], "at least 1"),
     (CHAT, "messages", "Hello", "list"),
@@ -115,6 +117,11 @@ def test_bad_fields(tiny):
         error = error_of(tiny.http.post(route, json={**GOOD[route], field: value}), 400)
         assert error["param"].startswith(field) and field in error["message"], error
         assert hint in error["message"], error
+
+
+def test_a_field_is_checked_even_if_another_overrides_it(tiny):
+    body = {**GOOD[CHAT], "max_tokens": "many", "max_completion_tokens": 2}
+    assert error_of(tiny.http.post(CHAT, json=body), 400)["param"] == "max_tokens"
 
 
 def test_null_and_harmless_values_change_nothing(tiny):

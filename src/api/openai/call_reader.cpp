@@ -83,8 +83,11 @@ CallReader::CallReader(const Post& post, const CallRules& rules, size_t prompt_c
 
 void CallReader::read_lengths() {
   const Fields& body = post_.body;
-  max_tokens_field_ = body.find("max_completion_tokens") != nullptr ? "max_completion_tokens" : "max_tokens";
-  shared_.max_tokens = body.integer(max_tokens_field_, rules_.least_max_tokens);
+  for (const std::string_view field : {"max_tokens", "max_completion_tokens"}) {
+    if (body.find(field) == nullptr) continue;
+    max_tokens_field_ = field;
+    shared_.max_tokens = body.integer(field, rules_.least_max_tokens);
+  }
   shared_.min_tokens = body.integer("min_tokens", 0).value_or(0);
   call_.text.min_tokens = shared_.min_tokens;
 

@@ -39,7 +39,7 @@ class CallReader {
   const Post& post_;
   CallRules rules_;
   GeneratorLimits limits_;
-  std::string_view max_tokens_field_;
+  std::string_view max_tokens_field_ = "max_tokens";
   std::optional<int> kept_prompt_tokens_;
   std::optional<uint64_t> seed_;
   Request shared_;  // All but the prompt and the seed.

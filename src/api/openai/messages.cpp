@@ -106,7 +106,15 @@ ChatOptions read_chat_options(const Fields& body) {
     reject("continue_final_message",
            "continue_final_message and add_generation_prompt cannot both be true; set one to false");
   }
-  if (body.object("chat_template_kwargs")) options.variables = body.find("chat_template_kwargs");
+  const std::optional<Fields> variables = body.object("chat_template_kwargs");
+  if (!variables) return options;
+  options.variables = body.find("chat_template_kwargs");
+  for (const auto& [key, in_force] : {std::pair("add_generation_prompt", options.add_generation_prompt),
+                                      std::pair("continue_final_message", options.continue_final_message)}) {
+    if (variables->flag(key, in_force) == in_force) continue;
+    reject(variables->name_of(key), "{} would have no effect; move it to the top of the request",
+           variables->name_of(key));
+  }
   return options;
 }
 
