@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <random>
 
@@ -105,13 +104,6 @@ std::optional<std::vector<std::string>> RepoCache::listing(const std::string& co
   std::vector<std::string> names;
   for (const auto& entry : files->items()) names.push_back(entry.key());
   return names;
-}
-
-bool RepoCache::has_partial_blobs() const {
-  std::error_code ignored;
-  const fs::directory_iterator blobs(root_ / "blobs", ignored);
-  return std::any_of(begin(blobs), end(blobs),
-                     [](const auto& entry) { return entry.path().extension() == ".incomplete"; });
 }
 
 fs::path RepoCache::create_blob_folder() const {

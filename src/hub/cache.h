@@ -25,7 +25,6 @@ class RepoCache {
   bool marked_absent(const std::string& commit, const std::string& file) const;
   // All the files of a commit, if huggingface_hub has saved its listing.
   std::optional<std::vector<std::string>> listing(const std::string& commit) const;
-  bool has_partial_blobs() const;
 
   // Makes the folder of blobs, and returns it.
   std::filesystem::path create_blob_folder() const;

@@ -115,16 +115,12 @@ bool settle_optional_files(Settings settings, const RepoCache& cache, const std:
 std::filesystem::path fetch_repo(const std::string& repo_id, const FetchOptions& options) {
   const Settings settings = read_settings(options.download_dir);
   const RepoCache cache(settings.cache_dir, repo_id);
-  std::string revision = options.revision;
   std::string lacks;
-  if (const std::optional<std::string> commit = cache.find_commit(revision)) {
+  if (const std::optional<std::string> commit = cache.find_commit(options.revision)) {
     const Inventory inventory = take_inventory(cache, *commit, options.weights);
     lacks = inventory.missing;
     if (lacks.empty() && inventory.unknown.empty()) return cache.snapshot(*commit);
-    if (lacks.empty() && cache.has_partial_blobs()) {
-      lacks = "part of an interrupted download";
-      revision = *commit;
-    } else if (lacks.empty()) {
+    if (lacks.empty()) {
       if (!settle_optional_files(settings, cache, repo_id, *commit)) {
         log::warning("using {} as cached; could not check whether it also has {}", repo_id,
                      fmt::join(inventory.unknown, ", "));
@@ -138,7 +134,7 @@ std::filesystem::path fetch_repo(const std::string& repo_id, const FetchOptions&
          options.revision, lacks.empty() ? "is not cached" : "lacks " + lacks, settings.cache_dir.string());
   }
 
-  Fetch fetch(settings, cache, repo_id, revision);
+  Fetch fetch(settings, cache, repo_id, options.revision);
   fetch.plan(options.weights);
   fetch.download();
   cache.set_commit(options.revision, fetch.commit());

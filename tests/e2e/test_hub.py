@@ -181,6 +181,17 @@ def test_completes_a_snapshot_that_another_tool_filtered(hub, client, has_listin
     assert client.fetch() == folder and hub.requests == []
 
 
+def test_another_tools_abandoned_download_does_not_block_a_usable_snapshot(hub, client):
+    folder = official_snapshot(hub, client, allow_patterns=["*.json", WEIGHTS])
+    shutil.rmtree(client.repo / "trees")
+    (client.repo / "blobs" / f"{'0' * 64}.incomplete").write_bytes(b"the start of pytorch_model.bin")
+    assert client.fetch(HF_HUB_OFFLINE=1) == folder and "could not check" in client.log
+    hub.meddle = lambda *_: Reply(503)
+    assert client.fetch() == folder and "could not check" in client.log
+    hub.meddle = lambda *_: None
+    assert client.fetch() == folder and contents(folder) == MODEL
+
+
 @pytest.mark.parametrize("name", sharded("a.safetensors", "b.safetensors"))
 def test_an_interrupted_snapshot_is_never_complete(hub, client, name):
     files = sharded("a.safetensors", "b.safetensors")
