@@ -1,1 +1,1 @@
-onset_library(api PUBLIC onset_contract onset_net onset_text PRIVATE PkgConfig::UTF8PROC)
+onset_library(api PUBLIC onset_contract onset_net onset_text)

@@ -8,6 +8,7 @@
 #include "jinja/template.h"
 #include "jinja/unicode.h"
 #include "text/chat_template_files.h"
+#include "text/optional_files.h"
 
 namespace onset {
 namespace {

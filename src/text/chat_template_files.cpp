@@ -2,24 +2,19 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "text/optional_files.h"
 
 namespace onset {
 namespace {
 
 using ChatTemplateSources = std::map<std::string, ChatTemplateSource>;
 
-// A broken link counts, so that a damaged download is an error and not a silent fall back.
-bool has_folder_entry(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
-
 ChatTemplateSources chat_templates_in_files(const std::filesystem::path& folder) {
   ChatTemplateSources sources;
   const auto add = [&](const std::string& name, const std::filesystem::path& path) {
     sources[name] = {read_file(path).or_throw(), path.string()};
   };
-  if (const auto path = folder / "chat_template.jinja"; has_folder_entry(path)) add("default", path);
+  if (const auto path = folder / "chat_template.jinja"; !is_absent_file(path)) add("default", path);
   std::error_code no_such_folder;
   for (const auto& entry :
        std::filesystem::directory_iterator(folder / "additional_chat_templates", no_such_folder)) {
@@ -88,10 +83,6 @@ Json find_chat_special_tokens(const std::filesystem::path& folder, const Json& c
     merge_chat_special_tokens(read_optional_json_object(folder / "special_tokens_map.json"), false, tokens);
   }
   return tokens;
-}
-
-Json read_optional_json_object(const std::filesystem::path& path) {
-  return has_folder_entry(path) ? read_json_object(path).or_throw() : Json::object();
 }
 
 }  // namespace onset

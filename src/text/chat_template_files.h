@@ -21,7 +21,5 @@ std::map<std::string, ChatTemplateSource> find_chat_templates(const std::filesys
                                                               const Json& config);
 // An object of strings: bos_token, eos_token and the like.
 Json find_chat_special_tokens(const std::filesystem::path& folder, const Json& config);
-// An empty object if the file is not there.
-Json read_optional_json_object(const std::filesystem::path& path);
 
 }  // namespace onset

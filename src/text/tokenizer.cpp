@@ -5,6 +5,7 @@
 #include <malloc.h>
 #endif
 
+#include "text/optional_files.h"
 #include "text/tokenizer/added_token_finder.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/decoder.h"
@@ -16,16 +17,6 @@
 
 namespace onset {
 namespace {
-
-// Other trouble with a file is left for the attempt to read it, which names the cause.
-bool is_absent_file(const std::filesystem::path& path) {
-  std::error_code error;
-  return std::filesystem::symlink_status(path, error).type() == std::filesystem::file_type::not_found;
-}
-
-Json read_optional_settings(const std::filesystem::path& path) {
-  return is_absent_file(path) ? Json::object() : read_json_object(path).or_throw();
-}
 
 // The allocator would otherwise keep the parser's buffers, which are several times the file's size.
 void release_free_memory() {
@@ -85,8 +76,8 @@ Result<std::unique_ptr<Tokenizer>> Tokenizer::load(const std::filesystem::path& 
   auto loaded = capture([&] {
     const std::filesystem::path config_path = folder / "tokenizer_config.json";
     const std::filesystem::path map_path = folder / "special_tokens_map.json";
-    const Json config = read_optional_settings(config_path);
-    const Json map = read_optional_settings(map_path);
+    const Json config = read_optional_json_object(config_path);
+    const Json map = read_optional_json_object(map_path);
     tokenizer::TokenizerFile file = tokenizer::read_tokenizer_file(path);
     const tokenizer::AddedTokenSources sources{
         {file.settings, path.string()}, {config, config_path.string()}, {map, map_path.string()}};

@@ -1,10 +1,9 @@
 #include "api/openai/logprobs.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 
 #include "api/json_text.h"
+#include "text/tokenizer/unicode.h"
 
 namespace onset::api::openai {
 namespace {
@@ -16,25 +15,13 @@ void append_logprob(std::string& out, float logprob) {
   append(out, "{}", logprob > kLowestLogprob ? std::min(logprob, 0.0F) : kLowestLogprob);
 }
 
-bool is_whole_utf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    utf8proc_int32_t character = 0;
-    const auto* data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
-    const utf8proc_ssize_t size =
-        utf8proc_iterate(data, static_cast<utf8proc_ssize_t>(bytes.size()), &character);
-    if (size < 0) return false;
-    bytes.remove_prefix(size);
-  }
-  return true;
-}
-
 std::string id_label(TokenId token) { return fmt::format("token_id:{}", token); }
 
 // These become keys, so parts of characters and padding ids must not all look alike.
 std::string key_label(const TokenSpelling& spelling, TokenId token) {
   const std::string_view bytes = spelling.tokenizer.token_bytes(token);
   if (spelling.as_ids || bytes.empty()) return id_label(token);
-  if (is_whole_utf8(bytes)) return std::string(bytes);
+  if (tokenizer::is_valid_utf8(bytes)) return std::string(bytes);
   std::string label = "bytes:";
   for (const unsigned char byte : bytes) append(label, "\\x{:02x}", byte);
   return label;
