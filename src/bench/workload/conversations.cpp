@@ -11,6 +11,7 @@ namespace {
 const Column kMessages({"conversations", "conversation", "messages"});
 const Column kSpeaker({"from", "role"});
 const Column kSpeech({"value", "content", "text"});
+const Column kCalls({"tool_calls", "function_call"});
 const Column kSystemRoles({"system", "developer"});
 const Column kUserRoles({"human", "user", "observation", "tool", "function"});
 
@@ -29,7 +30,8 @@ void add_paragraph(std::string& text, const std::string& paragraph) {
 }
 
 std::string speech_of(const Value& message) {
-  const Value* speech = message.find(kSpeech);
+  const bool may_be_silent = message.names(kSpeech) || message.names(kCalls);
+  const Value* speech = may_be_silent ? message.find(kSpeech) : &message.at(kSpeech);
   if (speech == nullptr) return {};
   std::string text = speech->text;
   for (const Value& part : speech->items) {

@@ -1,4 +1,6 @@
 // The user's own prompts.
+#include <utility>
+
 #include "bench/workload/datasets.h"
 #include "bench/workload/prompt_text.h"
 #include "bench/workload/sampling.h"
@@ -44,7 +46,12 @@ Session read_own_request(const Value& record, std::optional<int> output_len) {
 
 Workload custom_workload(const WorkloadOptions& options, const TextTools& tools) {
   const std::optional<int> output_len = options.output_len ? options.output_len : options.custom.output_len;
-  const auto check = [&](const Value& record) { read_own_request(record, output_len); };
+  int64_t with_length = 0;
+  int64_t without_length = 0;
+  const auto check = [&](const Value& record) {
+    read_own_request(record, output_len);
+    ++(record.find(kOwnOutput) != nullptr ? with_length : without_length);
+  };
   const auto convert = [&](const Value& record) {
     Session session = read_own_request(record, output_len);
     Turn& turn = session.turns.front();
@@ -54,7 +61,13 @@ Workload custom_workload(const WorkloadOptions& options, const TextTools& tools)
     turn.prompt_tokens = count_prompt_tokens(tools, turn.prompt);
     return session;
   };
-  return sample_file(options, {{kOwnPrompt}, check, convert, "a prompt"});
+  Workload workload = sample_file(options, {{kOwnPrompt}, check, convert, "a prompt"});
+  if (!output_len && with_length > 0 && without_length > 0) {
+    workload.warnings.push_back(
+        fmt::format("{} of the dataset's {} records have no output_tokens, and ask for {}", without_length,
+                    with_length + without_length, kDefaultOutputTokens));
+  }
+  return workload;
 }
 
 }  // namespace onset::bench

@@ -15,8 +15,10 @@ int estimate_tokens(std::string_view text) {
   int tokens = 0;
   int letters = 0;
   for (size_t at = 0; at < text.size(); at += tokenizer::character_size(text[at])) {
-    // Two-byte characters are the letters of other alphabets, whose words split into shorter tokens.
-    const int weight = is_letter(text[at]) ? 1 : tokenizer::character_size(text[at]) == 2 ? 3 : 0;
+    // Two-byte characters from U+00C0 are the letters of other alphabets, whose words split into shorter
+    // tokens.
+    const bool is_foreign_letter = tokenizer::character_size(text[at]) == 2 && text[at] != '\xC2';
+    const int weight = is_letter(text[at]) ? 1 : is_foreign_letter ? 3 : 0;
     if (weight == 0) {
       letters = 0;
       tokens += text[at] != ' ' ? 1 : 0;

@@ -64,7 +64,8 @@ class SonnetWriter {
     Turn turn{{}, 0, output_len, {}};
     fit(chosen, input_len, [&](int filler_words) {
       std::string text = prefix_;
-      writer_.append(writer_.opening(0).sequel(number), filler_words, true, text);
+      // With a space in front, the first word is one token after a line break too.
+      writer_.append(writer_.opening(0).sequel(number), filler_words, false, text);
       for (const size_t line : chosen) text.append("\n").append(lines_[line]);
       turn.prompt = in_chat_template(tools_, text);
       return turn.prompt_tokens = count_prompt_tokens(tools_, turn.prompt);
@@ -117,7 +118,7 @@ class SonnetWriter {
         return count_prompt_tokens(tools_, head + prefix_);
       });
     }
-    bare_tokens_ = count_prompt_tokens(tools_, in_chat_template(tools_, prefix_ + "a"));
+    bare_tokens_ = count_prompt_tokens(tools_, in_chat_template(tools_, prefix_ + " a"));
   }
 
   TextTools tools_;

@@ -14,11 +14,11 @@ namespace {
 constexpr size_t kNever = std::string_view::npos;
 constexpr int kMaxRecordDepth = 128;
 
-// Skips white space, comments, and the byte order marks of joined files.
+// Skips white space, comments, Markdown fences, and the byte order marks of joined files.
 size_t skip_filler(std::string_view text, size_t at) {
   while (at < text.size()) {
     const std::string_view rest = text.substr(at);
-    if (rest.starts_with('#') || rest.starts_with("//")) {
+    if (rest.starts_with('#') || rest.starts_with("//") || rest.starts_with("```")) {
       at = end_of_line(text, at);
     } else if (rest.starts_with("/*")) {
       at = std::min(text.find("*/", at + 2), text.size() - 2) + 2;
@@ -128,7 +128,9 @@ Value to_value(simdjson::dom::element element) {
   if (simdjson::dom::object object; element.get(object) == simdjson::SUCCESS) {
     value.kind = Value::Kind::kObject;
     for (const simdjson::dom::key_value_pair member : object) {
-      value.items.emplace_back(to_value(member.value)).key = normal_key(member.key);
+      Value& item = value.items.emplace_back(to_value(member.value));
+      item.name = member.key;
+      item.key = normal_key(member.key);
     }
   } else if (simdjson::dom::array array; element.get(array) == simdjson::SUCCESS) {
     value.kind = Value::Kind::kList;
@@ -212,7 +214,7 @@ bool holds_json(const TextFile& file) {
   }
   // A table's title may open with a bracket too.
   const std::string_view second = text.substr(skip_filler(text, first + 1), 1);
-  return second == "\"" || second == "{" || file.extension().find("json") != kNever;
+  return second == "\"" || second == "{" || second == "]" || file.extension().find("json") != kNever;
 }
 
 std::unique_ptr<RecordFormat> json_records(const TextFile& file, const std::vector<Column>& required) {

@@ -102,7 +102,7 @@ class TableRecords final : public RecordFormat {
     Value record;
     record.kind = Value::Kind::kObject;
     for (size_t i = 0; i < row.cells.size(); ++i) {
-      record.items.push_back({Value::Kind::kText, keys_[i], std::move(row.cells[i]), 0, {}});
+      record.items.push_back({Value::Kind::kText, names_[i], keys_[i], std::move(row.cells[i]), 0, {}});
     }
     return record;
   }
@@ -119,8 +119,10 @@ class TableRecords final : public RecordFormat {
                                       : candidate.find(separator) == std::string_view::npos) {
           continue;
         }
-        std::vector<std::string> keys = keys_of(read_table_row(candidate, 0, separator));
+        TableRow header = read_table_row(candidate, 0, separator);
+        std::vector<std::string> keys = keys_of(header);
         if (names_all(keys, required) && keys.size() > keys_.size()) {
+          names_ = std::move(header.cells);
           keys_ = std::move(keys);
           separator_ = separator;
         }
@@ -130,12 +132,15 @@ class TableRecords final : public RecordFormat {
     return false;
   }
 
-  // Not so an empty row, or the header again, as in joined files.
+  // Not so an empty row, a Markdown fence, a closing row of totals, or the header again, as in joined files.
   bool holds_data(const TableRow& row, Place place) const {
     const auto is_blank = [](const std::string& cell) { return trimmed(cell).empty(); };
     if (std::all_of(row.cells.begin(), row.cells.end(), is_blank)) return !row.problem.empty();
+    if (trimmed(text_.substr(place.begin, place.end - place.begin)) == "```") return false;
     if (keys_.size() == 1 || place.end - place.begin > kMaxHeaderBytes) return true;
     std::vector<std::string> keys = keys_of(row);
+    if (keys.front() == "total" && text_.find_first_not_of(" \t\r\n,;", place.end) == std::string_view::npos)
+      return false;
     if (keys.front().starts_with("\xEF\xBB\xBF")) keys.front().erase(0, 3);
     return keys != keys_;
   }
@@ -144,6 +149,7 @@ class TableRecords final : public RecordFormat {
   std::string_view text_;
   size_t at_ = 0;
   char separator_ = kNoSeparator;
+  std::vector<std::string> names_;
   std::vector<std::string> keys_;
 };
 

@@ -102,12 +102,19 @@ const Value* Value::find(const Column& column) const {
 
 const Value& Value::at(const Column& column) const {
   if (const Value* member = find(column)) return *member;
+  if (names(column))
+    fail(ErrorCode::kInvalid, "{} has no value; fill it in, or remove the record", column.label);
   std::string present;
   for (const Value& member : items) {
-    if (!member.key.empty()) present += (present.empty() ? "" : ", ") + member.key;
+    if (!member.name.empty()) present += (present.empty() ? "" : ", ") + member.name;
   }
-  fail(ErrorCode::kInvalid, "{} is missing or empty{}; fill it in, or check --dataset-name", column.label,
+  fail(ErrorCode::kInvalid, "{} is missing{}; add it, or check --dataset-name", column.label,
        present.empty() ? "" : fmt::format(" (the fields are {})", excerpt(present)));
+}
+
+bool Value::names(const Column& column) const {
+  return std::any_of(items.begin(), items.end(),
+                     [&](const Value& member) { return column.matches(member.key); });
 }
 
 std::optional<double> as_number(const Value& value) {

@@ -26,9 +26,12 @@ struct Value {
   // An object's member, or nullptr if it is absent, null or blank.
   const Value* find(const Column& column) const;
   const Value& at(const Column& column) const;
+  // Whether there is such a member, even an empty one.
+  bool names(const Column& column) const;
 
   Kind kind = Kind::kNull;
-  std::string key;   // As a member of an object, in its normal form.
+  std::string name;  // As a member of an object.
+  std::string key;   // The name's normal form.
   std::string text;  // A number's too.
   double number = 0;
   std::vector<Value> items;
