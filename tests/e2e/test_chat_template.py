@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import SMOLLM, real_model, shared
-from test_jinja import FAILS, ask_probe
+from test_jinja import FAILS, ask_both, ask_probe
 from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
@@ -105,8 +105,10 @@ def compare_chats(folder, requests, tokenizer=None):
     """Asserts that all results are equal, and returns them."""
     tokenizer = tokenizer or PreTrainedTokenizerFast.from_pretrained(folder)
     # Some templates print the date, which may change between the two renderings.
-    before = [transformers_result(tokenizer, request) for request in requests]
-    replies = ask_probe({"folder": str(folder), **request} for request in requests)
+    replies, before = ask_both(
+        [{"folder": str(folder), **request} for request in requests],
+        (transformers_result(tokenizer, request) for request in requests),
+    )
     for request, result, reply in zip(requests, before, replies, strict=True):
         if reply.get("text", FAILS) != result:
             assert reply.get("text", FAILS) == transformers_result(tokenizer, request), (

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import BUILD, ROOT
@@ -43,6 +44,14 @@ def ask_probe(requests):
     return [json.loads(line) for line in output.splitlines()]
 
 
+def ask_both(requests, oracle):
+    """The probe's replies and the oracle's results, worked out at the same time."""
+    with ThreadPoolExecutor(1) as pool:
+        replies = pool.submit(ask_probe, requests)
+        results = list(oracle)
+    return replies.result(), results
+
+
 def jinja2_result(source):
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -53,8 +62,8 @@ def jinja2_result(source):
 
 def compare(sources):
     """Asserts that all results are equal, and returns them."""
-    replies = ask_probe({"source": source, "variables": VARIABLES} for source in sources)
-    results = [jinja2_result(source) for source in sources]
+    requests = [{"source": source, "variables": VARIABLES} for source in sources]
+    replies, results = ask_both(requests, map(jinja2_result, sources))
     wrong = [
         f"{source!r}\n  jinja2: {result!r}\n  ours:   {reply!r}"
         for source, result, reply in zip(sources, results, replies, strict=True)

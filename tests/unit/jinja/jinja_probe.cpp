@@ -2,6 +2,7 @@
 //   {"source", "variables"} renders a bare template.
 //   {"folder", "replacement", "messages", ...ChatOptions} renders a chat, and adds "takes_content_parts".
 #include <iostream>
+#include <map>
 #include <vector>
 
 #include "base/json.h"
@@ -20,16 +21,25 @@ Json render_bare(const Json& request) {
   return {{"text", parsed.render(variables).or_throw()}};
 }
 
+// Hundreds of requests in a row name the same template.
+const ChatTemplate& load_chat_template(const Json& request) {
+  using Key = std::pair<std::string, std::optional<std::string>>;
+  static std::map<Key, std::unique_ptr<ChatTemplate>> loaded;
+  Key key = {request.at("folder").get<std::string>(), std::nullopt};
+  if (const Json* text = find_member(request, "replacement")) key.second = text->get<std::string>();
+  std::unique_ptr<ChatTemplate>& chat = loaded[key];
+  if (!chat) chat = ChatTemplate::load(key.first, key.second).or_throw();
+  return *chat;
+}
+
 Json render_chat(const Json& request) {
-  std::optional<std::string> replacement;
-  if (const Json* text = find_member(request, "replacement")) replacement = text->get<std::string>();
-  const auto chat = ChatTemplate::load(request.at("folder").get<std::string>(), replacement).or_throw();
+  const ChatTemplate& chat = load_chat_template(request);
   const ChatOptions options{.add_generation_prompt = request.value("add_generation_prompt", false),
                             .continue_final_message = request.value("continue_final_message", false),
                             .tools = find_member(request, "tools"),
                             .variables = find_member(request, "variables")};
-  return {{"text", chat->render(request.at("messages"), options).or_throw()},
-          {"takes_content_parts", chat->takes_content_parts()}};
+  return {{"text", chat.render(request.at("messages"), options).or_throw()},
+          {"takes_content_parts", chat.takes_content_parts()}};
 }
 
 Json answer(const std::string& line) {
