@@ -2,7 +2,10 @@
 #include <cstdio>
 
 #include "base/log.h"
+#include "bench_command.h"
+#include "bench_interrupt.h"
 #include "chat_command.h"
+#include "env_command.h"
 #include "generate_command.h"
 #include "serve_command.h"
 
@@ -10,10 +13,17 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
+constexpr int kSignalled = 128;  // Plus the signal's number, as in a shell.
 
 int report(int exit_code, std::string_view message) {
   std::fprintf(stderr, "onset: %s\n", onset::log::printable(message).c_str());
   return exit_code;
+}
+
+// Such as "onset bench serve".
+std::string chosen_command(const CLI::App& app) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  return chosen.empty() ? app.get_name() : app.get_name() + " " + chosen_command(*chosen.front());
 }
 
 }  // namespace
@@ -27,19 +37,20 @@ int main(int argc, char** argv) {
   onset::add_serve_command(app, action);
   onset::add_chat_command(app, action);
   onset::add_generate_command(app, action);
+  onset::add_bench_command(app, action);
+  onset::add_env_command(app, action);
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    const std::string command =
-        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    return report(kBadUsage, fmt::format("{}; see `onset {}--help`", error.what(), command));
+    return report(kBadUsage, fmt::format("{}; see `{} --help`", error.what(), chosen_command(app)));
   }
   if (!action) {
     std::fputs(app.help().c_str(), stderr);
     return kBadUsage;
   }
   const onset::Status status = action();
-  return status.ok() ? 0 : report(kFailed, status.error().message);
+  if (!status.ok()) return report(kFailed, status.error().message);
+  return onset::bench_interrupt_signal() != 0 ? kSignalled + onset::bench_interrupt_signal() : 0;
 }

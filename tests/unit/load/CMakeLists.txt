@@ -1,0 +1,1 @@
+onset_unit_test(load onset_bench_load)
