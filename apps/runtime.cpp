@@ -16,6 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Arithmetic is the limit long before this, so a larger step would only stall streams for longer.
+constexpr int kDefaultStepTokens = 256;
+
 log::Level log_level_named(const std::string& name) {
   if (name == "debug") return log::Level::kDebug;
   if (name == "warning") return log::Level::kWarning;
@@ -58,7 +61,10 @@ Runtime::Runtime(const RuntimeOptions& options) {
                 ? folder
                 : hub::fetch_model(options.tokenizer, {"main", options.download_dir, false}).or_throw(),
             options);
+  defaults_ = load_generation_defaults(folder, options.generation_config == "auto").or_throw();
   load_engine(folder, options);
+  const std::optional<TokenId> eos = tokenizer_->eos_token();
+  if (defaults_.eos_tokens.empty() && eos && *eos < model_->vocab_size()) defaults_.eos_tokens = {*eos};
   // Parsing and packing leave freed memory behind.
   malloc_trim(0);
   thread_ = std::thread([this] { engine_->run(); });
@@ -79,13 +85,6 @@ void Runtime::load_text(const fs::path& folder, const RuntimeOptions& options) {
   if (chat_template_.ok() || chat_template_.error().code == ErrorCode::kNotFound) return;
   if (!options.chat_template.empty()) throw Failure(chat_template_.error());
   log::warning("chat is off, and only plain completions work: {}", chat_template_.error().message);
-}
-
-void Runtime::load_defaults(const fs::path& folder, const RuntimeOptions& options) {
-  defaults_ = load_generation_defaults(folder, model_->vocab_size()).or_throw();
-  if (options.generation_config == "vllm") defaults_ = {{}, {}, defaults_.eos_tokens};
-  const std::optional<TokenId> eos = tokenizer_->eos_token();
-  if (defaults_.eos_tokens.empty() && eos && *eos < model_->vocab_size()) defaults_.eos_tokens = {*eos};
 }
 
 void Runtime::load_engine(const fs::path& folder, const RuntimeOptions& options) {
@@ -110,14 +109,15 @@ void Runtime::load_engine(const fs::path& folder, const RuntimeOptions& options)
                  capacity.max_model_len);
   }
 
-  model_ =
-      std::make_unique<Model>(*backend_, std::move(decoder), capacity.pages, options.max_num_batched_tokens);
-  load_defaults(folder, options);
+  // Each running sequence needs a place in the step.
+  const int step_tokens =
+      options.max_num_batched_tokens.value_or(std::max(kDefaultStepTokens, options.max_num_seqs));
+  model_ = std::make_unique<Model>(*backend_, std::move(decoder), capacity.pages, step_tokens);
   engine_ = std::make_unique<Engine>(*model_, *pool_, clock_,
                                      EngineOptions{.max_model_len = capacity.max_model_len,
                                                    .max_running = options.max_num_seqs,
-                                                   .idle_resident_pages = capacity.idle_resident_pages});
-  engine_->warm_up();
+                                                   .warm_pages = capacity.warm_pages});
+  engine_->warm_up().or_throw();
   log::info("loaded {} MiB of {} weights in {:.2f} s; {} kernels on {} threads",
             backend_->weight_bytes() >> 20, precision, to_ms(clock_.now() - start) / 1000, backend_->name(),
             pool_->size());

@@ -38,7 +38,6 @@ class Runtime {
   explicit Runtime(const RuntimeOptions& options);
   void load_text(const std::filesystem::path& folder, const RuntimeOptions& options);
   void load_engine(const std::filesystem::path& folder, const RuntimeOptions& options);
-  void load_defaults(const std::filesystem::path& folder, const RuntimeOptions& options);
 
   SteadyClock clock_;
   std::unique_ptr<Tokenizer> tokenizer_;

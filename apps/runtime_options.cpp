@@ -42,9 +42,9 @@ void add_runtime_options(CLI::App& command, RuntimeOptions& options) {
   add("--max-num-seqs", options.max_num_seqs, "Most sequences that run at once")
       ->check(CLI::Range(1, 1 << 16))
       ->capture_default_str();
-  add("--max-num-batched-tokens", options.max_num_batched_tokens, "Most tokens in one step")
-      ->check(CLI::Range(1, 1 << 16))
-      ->capture_default_str();
+  add("--max-num-batched-tokens", options.max_num_batched_tokens,
+      "Most tokens in one step; by default 256, or --max-num-seqs if that is more")
+      ->check(CLI::Range(1, 1 << 16));
   add("--kv-cache-memory-bytes", options.kv_cache_memory_bytes,
       "Size of the KV pool, such as 512M or 4G; half of the free memory by default")
       ->transform(size_suffixes())

@@ -22,7 +22,7 @@ struct RuntimeOptions {
   std::string generation_config = "auto";
   std::optional<int> max_model_len;
   int max_num_seqs = 128;
-  int max_num_batched_tokens = 256;
+  std::optional<int> max_num_batched_tokens;
   std::optional<int64_t> kv_cache_memory_bytes;
   std::optional<int> threads;
   std::string cpu_isa = "auto";

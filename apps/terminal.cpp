@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 #include "base/log.h"
 
@@ -16,7 +18,9 @@ void print_text(std::string_view text) {
     shown += as_is ? std::string(1, c) : log::printable({&c, 1});
   }
   std::fwrite(shown.data(), 1, shown.size(), stdout);
-  std::fflush(stdout);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    fail(ErrorCode::kIo, "cannot write the output: {}; send it elsewhere", std::strerror(errno));
+  }
 }
 
 void print_timing(const LocalReply& reply) {

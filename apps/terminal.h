@@ -8,6 +8,7 @@
 namespace onset {
 
 // Writes a model's text to standard output at once. On a terminal, control characters are shown, not obeyed.
+// Throws Failure.
 void print_text(std::string_view text);
 
 // One line on standard error: token counts, time to the first token, and speed.

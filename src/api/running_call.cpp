@@ -49,6 +49,8 @@ Status RunningCall::advance(const std::function<void(int choice)>& on_progress) 
   for (int index = 0; index < choice_count(); ++index) {
     Choice& choice = choices_[index];
     for (const Event& event : choice.events) {
+      if (event.finish == FinishReason::kFailed)
+        return make_error(ErrorCode::kInternal, "{}", kFailedMessage);
       if (event.finish == FinishReason::kAborted) {
         return make_error(ErrorCode::kUnavailable,
                           "the server stopped before the answer was complete; send the request again");

@@ -31,8 +31,8 @@ class Buffer : public Resource {};  // One row of floats per token.
 
 class KvCache : public Resource {
  public:
-  // Says that the pages from `first` on are free, so that their memory may go back to the system.
-  virtual void release_from(PageId first) = 0;
+  // Says that these pages are free, so that their memory may go back to the system.
+  virtual void release(PageId first, int count) = 0;
 };
 
 enum class Quantization : uint8_t { kNone, kInt8 };
@@ -71,7 +71,7 @@ struct AttentionShape {
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
-  KvFormat kv_format = KvFormat::kInt16;
+  std::vector<KvFormat> kv_formats;  // By layer.
   // Radians per position for each pair of channels (i, i + head_dim / 2). Empty means no rotation.
   std::vector<float> rope_frequencies;
 };

@@ -1,6 +1,7 @@
 #include "base/region.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdint>
 
@@ -38,9 +39,11 @@ Region::~Region() {
   if (mapping_ != nullptr) ::munmap(mapping_, mapping_size_);
 }
 
-void Region::release_after(size_t offset) {
-  const size_t start = round_up(offset, kHugePageBytes);
-  if (start < size_) ::madvise(data_ + start, size_ - start, MADV_DONTNEED);
+void Region::release(size_t offset, size_t bytes) {
+  const size_t page = ::sysconf(_SC_PAGESIZE);
+  const size_t start = round_up(offset, page);
+  const size_t end = (offset + bytes) / page * page;
+  if (start < end) ::madvise(data_ + start, end - start, MADV_DONTNEED);
 }
 
 }  // namespace onset

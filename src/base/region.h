@@ -21,8 +21,8 @@ class Region {
   }
   size_t size() const { return size_; }
 
-  // Hands what lies after `offset` back to the system. Its contents are lost.
-  void release_after(size_t offset);
+  // Hands the whole system pages in a range back to the system. Their contents are lost.
+  void release(size_t offset, size_t bytes);
 
  private:
   void* mapping_ = nullptr;

@@ -6,6 +6,9 @@
 
 #include <chrono>
 #include <climits>
+#include <system_error>
+
+#include "base/error.h"
 
 namespace onset {
 namespace {
@@ -29,10 +32,15 @@ void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
-  for (int worker = 1; worker < threads; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+  try {
+    for (int worker = 1; worker < threads; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorCode::kOverloaded, "cannot start {} threads: {}; lower --threads", threads, error.what());
+  }
 }
 
-ThreadPool::~ThreadPool() {
+void ThreadPool::stop() {
   stopping_ = true;
   epoch_ += 2;
   futex(epoch_, FUTEX_WAKE_PRIVATE, INT_MAX);

@@ -11,8 +11,9 @@ namespace onset {
 // Workers spin briefly between loops, then sleep.
 class ThreadPool {
  public:
+  // Throws Failure if the system refuses a thread.
   explicit ThreadPool(int threads);
-  ~ThreadPool();
+  ~ThreadPool() { stop(); }
 
   int size() const { return static_cast<int>(shares_.size()); }
 
@@ -34,6 +35,7 @@ class ThreadPool {
   };
 
   void run_erased(int tasks, const void* context, Call call);
+  void stop();
   void take_tasks(int worker);
   void serve(int worker);
   uint32_t await_change(uint32_t seen);

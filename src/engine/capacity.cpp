@@ -9,7 +9,7 @@ namespace onset {
 namespace {
 
 // Enough that a typical request after a pause meets no page fault.
-constexpr int64_t kIdleResidentBytes = int64_t{32} << 20;
+constexpr int64_t kWarmBytes = int64_t{16} << 20;
 constexpr int64_t kMaxPages = INT32_MAX / kPageTokens;
 
 }  // namespace
@@ -32,8 +32,14 @@ Result<Capacity> plan_capacity(const CapacityInputs& inputs) {
   // Each running sequence at full length, with the spare page that admission asks for.
   const int64_t useful = (ceil_div(length, kPageTokens) + 1) * inputs.max_running;
   const int64_t pages = std::min({bytes / inputs.page_bytes, useful, kMaxPages});
+  if (pages * inputs.page_bytes > inputs.free_bytes) {
+    return make_error(
+        ErrorCode::kInvalid,
+        "the KV pool could grow to {} MiB, and {} MiB of memory is free; lower --kv-cache-memory-bytes",
+        pages * inputs.page_bytes >> 20, inputs.free_bytes >> 20);
+  }
   return Capacity{static_cast<int>(pages), static_cast<int>(std::min(length, pages * kPageTokens)),
-                  static_cast<int>(kIdleResidentBytes / inputs.page_bytes)};
+                  static_cast<int>(kWarmBytes / inputs.page_bytes)};
 }
 
 }  // namespace onset

@@ -21,7 +21,7 @@ struct Capacity {
   int pages = 0;
   // Never more than the pool holds, so that any request that is accepted can finish.
   int max_model_len = 0;
-  int idle_resident_pages = 0;
+  int warm_pages = 0;
 };
 
 // Sizes the KV pool and the context.

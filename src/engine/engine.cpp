@@ -71,19 +71,22 @@ EngineStats Engine::stats() const {
   return stats_;
 }
 
-void Engine::warm_up() {
+Status Engine::warm_up() {
   Request request;
   request.prompt.assign(std::clamp(options_.max_model_len - 2, 1, kPageTokens), 0);
   request.max_tokens = std::min(2, options_.max_model_len - 1);
   const auto generation = submit(std::move(request), {});
-  while (step()) {
-  }
+  if (!generation.ok()) return generation.error();
+  while (step()) continue;
+  std::vector<Event> events;
+  (*generation)->drain(events);
+  if (events.back().finish != FinishReason::kFailed) return {};
+  return make_error(ErrorCode::kInvalid, "{}", kFailedMessage);
 }
 
 void Engine::run() {
   for (;;) {
     if (step()) continue;
-    if (scheduler_.running() == 0) model_.cache().release_from(options_.idle_resident_pages);
     std::unique_lock lock(mutex_);
     inbox_filled_.wait(lock, [&] { return stopping_ || !inbox_.empty(); });
     if (stopping_) break;
@@ -96,6 +99,8 @@ bool Engine::step() {
   const StepPlan& plan = scheduler_.plan();
   for (const SequenceId id : plan.preempted) sequences_[id]->note_stall(GapCause::kPreempted);
   preemptions_ += static_cast<int64_t>(plan.preempted.size());
+  scheduler_.pool().trim(options_.warm_pages,
+                         [&](PageId first, int count) { model_.cache().release(first, count); });
   publish_state();
   if (plan.entries.empty()) return false;
   execute(plan);
@@ -120,7 +125,7 @@ bool Engine::take_inbox() {
 
 void Engine::review(const std::shared_ptr<Sequence>& sequence) {
   if (sequence->is_finished() || sequence->channel().is_closed()) return retire(*sequence);
-  if (sequence->id) return scheduler_.set_paused(*sequence->id, sequence->channel().is_full());
+  if (sequence->id) return scheduler_.set_paused(*sequence->id, false);
   if (free_ids_.empty()) {
     free_ids_.push_back(static_cast<SequenceId>(sequences_.size()));
     sequences_.emplace_back();
@@ -169,8 +174,10 @@ void Engine::execute(const StepPlan& plan) {
     next = std::find_if(first, result.outputs.end(),
                         [&](const StepOutput& output) { return output.entry != index; });
     Sequence& sequence = *sequences_[entry.id];
+    // Only events that the reader has had a whole step to take count against it.
+    const bool is_behind = sequence.channel().is_full();
     sequence.advance(entry, {first, next}, record);
-    if (sequence.channel().is_full()) {
+    if (is_behind) {
       scheduler_.set_paused(entry.id, true);
       sequence.note_stall(GapCause::kClient);
     }

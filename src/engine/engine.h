@@ -19,7 +19,7 @@ struct EngineOptions {
   int max_model_len = 0;  // It must fit the model's KV pages.
   int max_running = 128;
   int max_waiting = 4096;
-  int idle_resident_pages = 0;  // When no request is left, the memory of the other pages is given back.
+  int warm_pages = 0;  // Free pages that keep their memory. The others' goes back to the system.
 };
 
 struct EngineStats {
@@ -40,7 +40,8 @@ class Engine final : public Generator {
   EngineStats stats() const;
 
   // Runs a short request, so that the first real one finds memory touched and has a prediction.
-  void warm_up();
+  // Fails if the model gives no numbers.
+  Status warm_up();
   // Returns false if there was nothing to compute.
   bool step();
   // Steps until stopped, and sleeps while there is nothing to do.

@@ -24,6 +24,7 @@ void Sequence::advance(const PlanEntry& entry, std::span<const StepOutput> outpu
     Event event = output.event;
     event.at = step.end;
     next_output_ = output.position + 1;
+    if (event.kind == Event::Kind::kEnd) return end(FinishReason::kFailed, step.end);
     if (event.kind == Event::Kind::kToken) {
       add_token(event, step);
     } else {

@@ -1,12 +1,18 @@
 #include "exec/executor.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace onset {
 namespace {
 
 void fill_event(Sampler& sampler, std::span<const float> logits, const SequenceWork& work,
                 StepOutput& output) {
+  // A NaN or infinity anywhere in the forward pass spreads to every logit.
+  if (!std::isfinite(logits[0])) {
+    output.event.kind = Event::Kind::kEnd;
+    return;
+  }
   const Request& request = *work.request;
   const size_t next = output.position + 1;
   const bool known = next < work.tokens.size();

@@ -23,7 +23,7 @@ struct SequenceWork {
 struct StepOutput {
   int entry = 0;  // Index in the plan.
   int position = 0;
-  Event event;  // Only its kind, token and log-probabilities are set.
+  Event event;  // Only its kind, token and log-probabilities are set. It is a kEnd if the logits were NaN.
 };
 
 struct StepResult {

@@ -10,6 +10,8 @@ namespace onset {
 namespace {
 
 constexpr float kGreedyBelow = 1e-5F;
+// Beyond this, selecting among all tokens is faster than keeping the best in a heap.
+constexpr size_t kLargestHeap = 256;
 // An extreme penalty must not make a logit infinite.
 constexpr float kLargestLogit = 1e30F;
 
@@ -81,9 +83,10 @@ TokenId Sampler::draw(std::span<const float> logits, const Request& request,
 
 // The best token's weight is 1, so min_p is a floor on weights.
 void Sampler::gather_candidates(const SamplingParams& params, double total) {
-  const bool only_top_p = params.top_k == 0 && params.min_p <= 0;
-  if (params.top_k > 0) {
-    select_best(weights_, std::min<size_t>(params.top_k, weights_.size()), candidates_);
+  const size_t top_k = params.top_k;
+  const bool only_top_p = top_k == 0 && params.min_p <= 0;
+  if (top_k > 0 && top_k <= kLargestHeap) {
+    select_best(weights_, top_k, candidates_);
     std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.value < params.min_p; });
   } else {
     // All the tokens below this floor together weigh less than what top_p leaves out.
@@ -92,6 +95,11 @@ void Sampler::gather_candidates(const SamplingParams& params, double total) {
     candidates_.clear();
     for (size_t i = 0; i < weights_.size(); ++i) {
       if (weights_[i] >= floor) candidates_.push_back({weights_[i], static_cast<TokenId>(i)});
+    }
+    if (top_k > 0 && top_k < candidates_.size()) {
+      std::nth_element(candidates_.begin(), candidates_.begin() + params.top_k, candidates_.end(),
+                       ranks_before);
+      candidates_.resize(top_k);
     }
   }
   if (params.top_p < 1) keep_nucleus(candidates_, params.top_p * (only_top_p ? total : mass_of(candidates_)));

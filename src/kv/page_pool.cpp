@@ -2,26 +2,30 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace onset {
 
-PagePool::PagePool(int pages) : total_(pages) { returned_.reserve(pages); }
+PagePool::PagePool(int pages) : total_(pages), cold_(pages) {
+  warm_.reserve(pages);
+  std::iota(cold_.begin(), cold_.end(), 0);
+}
 
 PageId PagePool::take() {
   ONSET_CHECK(free_pages() > 0);
-  if (returned_.empty()) return fresh_++;
-  std::pop_heap(returned_.begin(), returned_.end(), std::greater<>());
-  const PageId page = returned_.back();
-  returned_.pop_back();
+  std::vector<PageId>& heap = warm_.empty() ? cold_ : warm_;
+  std::pop_heap(heap.begin(), heap.end(), std::greater<>());
+  const PageId page = heap.back();
+  heap.pop_back();
   return page;
 }
 
-void PagePool::give_back(PageId page) {
-  returned_.push_back(page);
-  std::push_heap(returned_.begin(), returned_.end(), std::greater<>());
+void PagePool::push(std::vector<PageId>& heap, PageId page) {
+  heap.push_back(page);
+  std::push_heap(heap.begin(), heap.end(), std::greater<>());
 }
 
 PageTable::PageTable(PagePool& pool, int max_tokens) : pool_(pool) {

@@ -1,6 +1,7 @@
 // Which KV pages are free. Bookkeeping only, for one thread.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -8,23 +9,41 @@
 
 namespace onset {
 
-// Gives out the lowest free page, so that memory beyond the peak in use is never touched.
+// Gives out pages that were used before ahead of fresh ones, so that memory beyond the peak is never touched.
 class PagePool {
  public:
   explicit PagePool(int pages);
 
   int total_pages() const { return total_; }
-  int free_pages() const { return total_ - fresh_ + static_cast<int>(returned_.size()); }
+  int free_pages() const { return static_cast<int>(warm_.size() + cold_.size()); }
+
+  // If more than twice `keep` free pages still hold memory, calls release(first, count) for all but the
+  // lowest `keep` of them.
+  template <class Release>
+  void trim(int keep, const Release& release) {
+    if (warm_.size() <= size_t{2} * keep) return;
+    // Sorted, it is still a heap.
+    std::sort(warm_.begin(), warm_.end());
+    for (size_t first = keep, end = keep; first < warm_.size(); first = end) {
+      do {
+        push(cold_, warm_[end++]);
+      } while (end < warm_.size() && warm_[end] == warm_[end - 1] + 1);
+      release(warm_[first], static_cast<int>(end - first));
+    }
+    warm_.resize(keep);
+  }
 
  private:
   friend class PageTable;
 
   PageId take();
-  void give_back(PageId page);
+  void give_back(PageId page) { push(warm_, page); }
+  static void push(std::vector<PageId>& heap, PageId page);
 
   int total_;
-  PageId fresh_ = 0;              // This page and those after it have never been taken.
-  std::vector<PageId> returned_;  // A heap, lowest first.
+  // Heaps of free pages, lowest first. Cold ones hold no memory.
+  std::vector<PageId> warm_;
+  std::vector<PageId> cold_;
 };
 
 // One sequence's pages, in token order. They go back to the pool, which must outlive it, when it is

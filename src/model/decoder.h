@@ -16,6 +16,7 @@ struct DecoderLayer {
   std::unique_ptr<Norm> query_norm;  // Optional, as is key_norm.
   std::unique_ptr<Norm> key_norm;
   float attention_scale = 1;
+  bool has_key_outliers = false;  // Some channels of its keys are so large that 16 bits blur the rest.
   std::unique_ptr<Linear> out;
   std::unique_ptr<Norm> mlp_norm;
   std::unique_ptr<Linear> up;

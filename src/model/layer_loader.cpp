@@ -1,6 +1,7 @@
 #include "model/layer_loader.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace onset {
 namespace {
@@ -26,6 +27,12 @@ std::string LayerLoader::body_prefix(const std::string& prefix, const std::strin
 
 std::vector<float> LayerLoader::values(const std::string& name, int size) const {
   return read_floats(checkpoint_.tensor(name, {size}));
+}
+
+float LayerLoader::largest_magnitude(const std::string& tensor, int size) const {
+  float largest = 0;
+  for (const float value : values(tensor, size)) largest = std::max(largest, std::fabs(value));
+  return largest;
 }
 
 std::unique_ptr<Linear> LayerLoader::linear(const std::vector<Projection>& parts, int inputs,

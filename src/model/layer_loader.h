@@ -35,6 +35,7 @@ class LayerLoader {
   std::unique_ptr<Linear> unquantized_table(const std::string& name, int rows, int cols) const;
   std::unique_ptr<Norm> rms_norm(const std::string& name, int size, double epsilon) const;
   std::unique_ptr<Norm> layer_norm(const std::string& name, int size, double epsilon) const;
+  float largest_magnitude(const std::string& tensor, int size) const;
   // Fills token_embedding, head and dtype.
   void embedding_and_head(const std::string& embedding, bool tied, Decoder& decoder) const;
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/machine.h"
 #include "contract/generator.h"
 #include "model/arch/architectures.h"
 
@@ -37,7 +38,23 @@ const Architecture& architecture_of(const Config& config) {
   config.unsupported("model_type", known);
 }
 
-GenerationDefaults read_defaults(const Config& config, int vocab_size) {
+// Says so at once, where loading would first fill the machine.
+void require_memory(StoredSize size, Quantization quantization) {
+  const int64_t needed = quantization == Quantization::kInt8 ? size.values : size.bytes;
+  const int64_t available = available_memory_bytes();
+  if (needed <= available) return;
+  fail(ErrorCode::kOverloaded, "the weights need {} MiB of memory, and {} MiB is free; use {}a smaller model",
+       needed >> 20, available >> 20, quantization == Quantization::kNone ? "--quantization int8 or " : "");
+}
+
+std::vector<TokenId> read_eos_tokens(const Config& config, int vocab_size) {
+  std::vector<TokenId> tokens = config.integers("eos_token_id");
+  // An id outside the vocabulary can never be drawn.
+  std::erase_if(tokens, [&](TokenId token) { return token < 0 || token >= vocab_size; });
+  return tokens;
+}
+
+void read_sampling(const Config& config, GenerationDefaults& defaults) {
   Request probe;
   SamplingParams& sampling = probe.sampling;
   sampling.temperature = static_cast<float>(config.number("temperature", 1));
@@ -46,15 +63,12 @@ GenerationDefaults read_defaults(const Config& config, int vocab_size) {
   sampling.min_p = static_cast<float>(config.number("min_p", 0));
   sampling.repetition_penalty = static_cast<float>(config.number("repetition_penalty", 1));
   probe.prompt = {0};
-  if (const Status status = validate(probe, {vocab_size, 2}); !status.ok()) {
-    fail(ErrorCode::kInvalid, "{}: {}; correct the file", config.file(), status.error().message);
+  if (const Status status = validate(probe, {1, 2}); !status.ok()) {
+    fail(ErrorCode::kInvalid, "{}: {}; correct it, or pass --generation-config vllm", config.file(),
+         status.error().message);
   }
-
-  GenerationDefaults defaults = {sampling, std::nullopt, config.integers("eos_token_id")};
+  defaults.sampling = sampling;
   if (config.has("max_new_tokens")) defaults.max_tokens = config.count("max_new_tokens");
-  // An id outside the vocabulary can never be drawn.
-  std::erase_if(defaults.eos_tokens, [&](TokenId token) { return token < 0 || token >= vocab_size; });
-  return defaults;
 }
 
 }  // namespace
@@ -69,19 +83,25 @@ Result<Decoder> load_decoder(const std::filesystem::path& folder, const LoadOpti
     const Config config = Config::read(folder / "config.json");
     const Architecture& architecture = architecture_of(config);
     const auto checkpoint = options.dummy_weights ? make_dummy_checkpoint(config) : open_safetensors(folder);
+    require_memory(checkpoint->stored_size(), options.quantization);
     Decoder decoder = architecture.load(config, LayerLoader(*checkpoint, backend, options.quantization));
-    decoder.attention.kv_format = decoder.dtype == DType::kF32 ? KvFormat::kF32 : KvFormat::kInt16;
+    for (const DecoderLayer& layer : decoder.layers) {
+      const bool wide = decoder.dtype == DType::kF32 || layer.has_key_outliers;
+      decoder.attention.kv_formats.push_back(wide ? KvFormat::kF32 : KvFormat::kInt16);
+    }
     return decoder;
   });
 }
 
-Result<GenerationDefaults> load_generation_defaults(const std::filesystem::path& folder, int vocab_size) {
+Result<GenerationDefaults> load_generation_defaults(const std::filesystem::path& folder, bool with_sampling) {
   return capture([&] {
-    GenerationDefaults from_model = read_defaults(Config::read(folder / "config.json"), vocab_size);
+    const Config model = Config::read(folder / "config.json");
     const std::filesystem::path own_file = folder / "generation_config.json";
-    if (!std::filesystem::exists(own_file)) return from_model;
-    GenerationDefaults defaults = read_defaults(Config::read(own_file), vocab_size);
-    if (defaults.eos_tokens.empty()) defaults.eos_tokens = from_model.eos_tokens;
+    const Config generation = std::filesystem::exists(own_file) ? Config::read(own_file) : model;
+    GenerationDefaults defaults;
+    defaults.eos_tokens = read_eos_tokens(generation.has("eos_token_id") ? generation : model,
+                                          model.count("vocab_size", INT32_MAX));
+    if (with_sampling) read_sampling(generation, defaults);
     return defaults;
   });
 }

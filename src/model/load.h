@@ -20,7 +20,7 @@ Status check_supported(const std::filesystem::path& folder);
 Result<Decoder> load_decoder(const std::filesystem::path& folder, const LoadOptions& options,
                              Backend& backend);
 
-// From generation_config.json, or else config.json.
-Result<GenerationDefaults> load_generation_defaults(const std::filesystem::path& folder, int vocab_size);
+// From generation_config.json, or else config.json. Without `with_sampling`, only the end tokens are read.
+Result<GenerationDefaults> load_generation_defaults(const std::filesystem::path& folder, bool with_sampling);
 
 }  // namespace onset

@@ -38,7 +38,7 @@ class Scheduler {
   int waiting() const { return static_cast<int>(waiting_.size()); }
   // Tokens that must still be computed before every sequence is decoding.
   int64_t backlog_tokens() const { return backlog_tokens_; }
-  const PagePool& pool() const { return pool_; }
+  PagePool& pool() { return pool_; }
 
  private:
   struct Sequence {

@@ -4,11 +4,13 @@ import json
 import random
 import shutil
 
+import httpx
 import pytest
 import torch
-from checkpoints import edit_json, random_model, save
+from checkpoints import VOCAB, edit_json, random_model, save
 from cli import assert_fails, generate, onset
 from safetensors.torch import load_file, save_file
+from server import Server
 from support import shared
 
 GREEDY = ("--temperature", 0, "--max-tokens", 8)
@@ -88,8 +90,38 @@ def test_wrong_or_unsupported_config(folder, changes, words):
 def test_broken_json_and_generation_config(folder):
     edit_json(folder / "generation_config.json", top_p=7)
     assert_fails(start(folder), "generation_config.json", "top_p")
+    assert generate(folder, "hi", "--generation-config", "vllm", *GREEDY)["token_ids"]
     (folder / "config.json").write_text('{"model_type": "llama",\n')
     assert_fails(start(folder), "config.json", "line 2")
+
+
+@pytest.mark.parametrize("flags", [(), ("--quantization", "int8")])
+def test_weights_that_give_nan(tmp_path, flags):
+    model = random_model("llama", torch.bfloat16)
+    model.model.layers[1].mlp.down_proj.weight.data[3, 3] = float("nan")
+    assert_fails(start(save(model, tmp_path), *flags), "not a number")
+
+
+def test_nan_for_one_token_fails_only_its_requests(tmp_path):
+    model = random_model("llama", torch.bfloat16)
+    model.model.embed_tokens.weight.data[VOCAB - 1] = float("nan")
+    with Server(save(model, tmp_path)) as server:
+
+        def complete(prompt):
+            return httpx.post(f"{server.url}/v1/completions", json={"prompt": prompt, "max_tokens": 1})
+
+        failed = complete([1, VOCAB - 1, 2])
+        assert failed.status_code == 500 and "not a number" in failed.json()["error"]["message"]
+        assert complete([1]).status_code == 200
+
+
+def test_weights_larger_than_memory_are_refused_before_loading(folder):
+    size = 1 << 42
+    header = json.dumps({"huge": {"dtype": "BF16", "shape": [size // 2], "data_offsets": [0, size]}}).encode()
+    with (folder / "model.safetensors").open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(8 + len(header) + size)
+    assert_fails(start(folder), "4194304 MiB", "--quantization int8")
 
 
 def test_flags_beyond_the_model(folder):

@@ -49,6 +49,14 @@ def test_generate_prints_the_text_of_its_json(model):
     assert piped.stdout == reply["text"] + "\n"
 
 
+def test_generate_reports_a_full_disk(model):
+    with open("/dev/full", "wb") as full:
+        result = subprocess.run(
+            [ONSET, "generate", model, "hi"], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert_fails(result, "No space left")
+
+
 def test_generate_refuses_an_empty_or_overlong_prompt(model):
     assert_fails(onset("generate", model), "prompt is empty")
     assert_fails(onset("generate", model, "x" * 600), "600", "512")

@@ -78,6 +78,16 @@ def test_older_rope_spelling(tmp_path, scaling):
     assert_agrees(ours(tmp_path, TOKENS), theirs(tmp_path, TOKENS))
 
 
+@pytest.mark.parametrize(("model_type", "source"), [("qwen2", "{}_proj.bias"), ("qwen3", "{}_norm.weight")])
+def test_keys_with_outlier_channels(tmp_path, model_type, source):
+    model = random_model(model_type, torch.bfloat16, head_dim=128)
+    attention = model.model.layers[0].self_attn
+    attention.get_parameter(source.format("k")).data[[62, 63, 126, 127]] = 130
+    attention.get_parameter(source.format("q")).data[[62, 63, 126, 127]] = 80 if model_type == "qwen2" else 1
+    save(model, tmp_path)
+    assert_agrees(ours(tmp_path, TOKENS), theirs(tmp_path, TOKENS))
+
+
 def test_shards_and_a_stale_one_beside_them(tmp_path):
     save(random_model("qwen3", head_dim=16), tmp_path, max_shard_size="100KB")
     shards = sorted(tmp_path.glob("*.safetensors"))

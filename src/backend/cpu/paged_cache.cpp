@@ -10,9 +10,16 @@
 namespace onset::cpu {
 namespace {
 
-size_t unit_bytes(const AttentionShape& shape) {
-  const size_t value_bytes = shape.kv_format == KvFormat::kF32 ? sizeof(float) : sizeof(int16_t);
+size_t unit_bytes(const AttentionShape& shape, int layer) {
+  const size_t value_bytes = shape.kv_formats[layer] == KvFormat::kF32 ? sizeof(float) : sizeof(int16_t);
   return sizeof(UnitScales) + value_bytes * 2 * kPageTokens * round_up(shape.head_dim, kChannelPadding);
+}
+
+// Where a layer's units begin in a page.
+size_t layer_offset(const AttentionShape& shape, int layer) {
+  size_t bytes = 0;
+  for (int before = 0; before < layer; ++before) bytes += unit_bytes(shape, before) * shape.kv_heads;
+  return bytes;
 }
 
 }  // namespace
@@ -22,7 +29,8 @@ PagedCache::PagedCache(const AttentionShape& shape, int pages, int max_rows, con
     : shape_(shape),
       kernels_(kernels),
       pool_(pool),
-      memory_(pages * page_bytes(shape)),
+      page_bytes_(page_bytes(shape)),
+      memory_(pages * page_bytes_),
       rotations_(2 * shape.rope_frequencies.size() * max_rows),
       scratch_(pool.size()) {
   if (shape.head_dim > kMaxHeadDim) {
@@ -34,11 +42,11 @@ PagedCache::PagedCache(const AttentionShape& shape, int pages, int max_rows, con
   tasks_.reserve(size_t{1} * max_rows * tasks_per_row);
 }
 
-size_t PagedCache::page_bytes(const AttentionShape& shape) {
-  return unit_bytes(shape) * shape.layers * shape.kv_heads;
-}
+size_t PagedCache::page_bytes(const AttentionShape& shape) { return layer_offset(shape, shape.layers); }
 
-void PagedCache::release_from(PageId first) { memory_.release_after(first * page_bytes(shape_)); }
+void PagedCache::release(PageId first, int count) {
+  memory_.release(first * page_bytes_, count * page_bytes_);
+}
 
 void PagedCache::set_rotation(int row, int position) {
   const size_t half = shape_.rope_frequencies.size();
@@ -80,14 +88,14 @@ void PagedCache::attend(const AttentionCall& call, const NormWeights* query_norm
       .kv_heads = shape_.kv_heads,
       .head_dim = shape_.head_dim,
       .padded_dim = round_up(shape_.head_dim, kChannelPadding),
-      .kv_format = shape_.kv_format,
+      .kv_format = shape_.kv_formats[call.layer],
       .scale = call.scale,
       .query_norm = query_norm,
       .key_norm = key_norm,
       .rotations = rotations_.empty() ? nullptr : rotations_.data(),
-      .layer = memory_.data() + unit_bytes(shape_) * shape_.kv_heads * call.layer,
-      .unit_bytes = unit_bytes(shape_),
-      .page_bytes = page_bytes(shape_),
+      .layer = memory_.data() + layer_offset(shape_, call.layer),
+      .unit_bytes = unit_bytes(shape_, call.layer),
+      .page_bytes = page_bytes_,
       .qkv = qkv.row(0),
       .qkv_stride = qkv.stride(),
       .output = output.row(0),

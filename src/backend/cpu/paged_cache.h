@@ -16,7 +16,7 @@ class PagedCache final : public KvCache {
 
   static size_t page_bytes(const AttentionShape& shape);
 
-  void release_from(PageId first) override;
+  void release(PageId first, int count) override;
   void begin_batch(std::span<const BatchSequence> sequences);
   void attend(const AttentionCall& call, const NormWeights* query_norm, const NormWeights* key_norm);
 
@@ -26,6 +26,7 @@ class PagedCache final : public KvCache {
   AttentionShape shape_;
   const Kernels& kernels_;
   ThreadPool& pool_;
+  size_t page_bytes_;
   Region memory_;
   std::vector<float> rotations_;
   std::vector<AttentionTask> stores_;

@@ -22,7 +22,9 @@ struct RefNorm final : Norm {
 };
 
 struct RefKvCache final : KvCache {
-  void release_from(PageId first) override { memory.release_after(first * page_floats * sizeof(float)); }
+  void release(PageId first, int count) override {
+    memory.release(first * page_floats * sizeof(float), count * page_floats * sizeof(float));
+  }
 
   // A key, and after it the value.
   float* entry(const BatchSequence& sequence, int position, int layer, int head) const {
@@ -197,7 +199,7 @@ class RefBackend final : public Backend {
     std::copy_n(key + shape.kv_heads * shape.head_dim, shape.head_dim, entry + shape.head_dim);
     normalize(call.key_norm, entry);
     rotate(shape.rope_frequencies, position, entry);
-    if (shape.kv_format == KvFormat::kInt16) {
+    if (shape.kv_formats[call.layer] == KvFormat::kInt16) {
       round_to_integers({entry, entry + shape.head_dim}, int16_scale);
       round_to_integers({entry + shape.head_dim, entry + 2 * shape.head_dim}, int16_scale);
     }

@@ -129,6 +129,7 @@ class OfflineRun {
     }
     if (events_.empty() || events_.back().finish == FinishReason::kNone) return;
     if (events_.back().finish == FinishReason::kAborted) record.error = "the engine stopped";
+    if (events_.back().finish == FinishReason::kFailed) record.error = kFailedMessage;
     finish(job);
   }
 

@@ -5,6 +5,9 @@
 
 namespace onset {
 
+// Keys are a few units in size, unless a bias or a norm's gain beyond this makes them larger.
+constexpr float kKeyOutlier = 16;
+
 Decoder load_llama_variant(const Config& config, const LayerLoader& loader, const LlamaVariant& variant) {
   Decoder model;
   model.vocab_size = config.count("vocab_size");
@@ -38,7 +41,11 @@ Decoder load_llama_variant(const Config& config, const LayerLoader& loader, cons
                                {at + "self_attn.k_proj", keys},
                                {at + "self_attn.v_proj", keys}},
                               hidden, {.bias = variant.qkv_bias});
+    layer.has_key_outliers =
+        variant.qkv_bias && loader.largest_magnitude(at + "self_attn.k_proj.bias", keys) > kKeyOutlier;
     if (variant.head_norms) {
+      layer.has_key_outliers |=
+          loader.largest_magnitude(at + "self_attn.k_norm.weight", shape.head_dim) > kKeyOutlier;
       layer.query_norm = loader.rms_norm(at + "self_attn.q_norm", shape.head_dim, epsilon);
       layer.key_norm = loader.rms_norm(at + "self_attn.k_norm", shape.head_dim, epsilon);
     }

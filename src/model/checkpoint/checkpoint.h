@@ -10,11 +10,17 @@
 
 namespace onset {
 
+struct StoredSize {
+  int64_t values = 0;
+  int64_t bytes = 0;
+};
+
 // Named tensors. Failures throw Failure, with the file at fault. What it returns must not outlive it.
 class Checkpoint {
  public:
   virtual ~Checkpoint() = default;
 
+  virtual StoredSize stored_size() const = 0;
   // Whether a tensor is stored under this name.
   virtual bool has(const std::string& name) const = 0;
   // `shape` has one or two dimensions. A vector comes as one row.

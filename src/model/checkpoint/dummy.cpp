@@ -30,6 +30,7 @@ class DummyCheckpoint final : public Checkpoint {
       : dtype_(configured_dtype(config)),
         deviation_(static_cast<float>(config.positive("initializer_range", 0.02))) {}
 
+  StoredSize stored_size() const override { return {}; }
   bool has(const std::string& /*name*/) const override { return false; }
 
   MatrixSource tensor(const std::string& name, const std::vector<int64_t>& shape) const override {

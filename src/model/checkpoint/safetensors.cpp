@@ -132,6 +132,17 @@ class SafetensorsCheckpoint final : public Checkpoint {
     read_index(folder);
   }
 
+  StoredSize stored_size() const override {
+    StoredSize size;
+    for (const auto& shard : shards_) {
+      for (const auto& [name, tensor] : shard.second.tensors()) {
+        size.bytes += static_cast<int64_t>(tensor.bytes);
+        size.values += static_cast<int64_t>(tensor.bytes) / (tensor.dtype == "F32" ? 4 : 2);
+      }
+    }
+    return size;
+  }
+
   bool has(const std::string& name) const override { return homes_.contains(name); }
 
   MatrixSource tensor(const std::string& name, const std::vector<int64_t>& shape) const override {

@@ -16,7 +16,12 @@ class AttentionOp : public KernelTest {
  protected:
   AttentionCase random_case(int kv_heads, int group, int head_dim, const std::vector<int>& lengths) {
     AttentionCase test;
-    test.shape = {2, kv_heads * group, kv_heads, head_dim, static_cast<KvFormat>(between(0, 1)), {}};
+    test.shape = {2,
+                  kv_heads * group,
+                  kv_heads,
+                  head_dim,
+                  {static_cast<KvFormat>(between(0, 1)), static_cast<KvFormat>(between(0, 1))},
+                  {}};
     if (between(0, 3) > 0) test.shape.rope_frequencies = normals(head_dim / 2, 0.3F);
     if (between(0, 1) == 1) {
       test.query_norm = NormSpec{normals(head_dim, 0.2F, 1), {}, 1e-6F};
@@ -80,7 +85,7 @@ class AttentionOp : public KernelTest {
 
   void check_against_reference(const AttentionCase& test, int most_chunk) {
     // A last-bit difference in a key can round to another integer.
-    const float tolerance = test.shape.kv_format == KvFormat::kInt16 ? 5e-4F : 3e-5F;
+    const float tolerance = test.shape.kv_formats[1] == KvFormat::kInt16 ? 5e-4F : 3e-5F;
     expect_near(attend(Device(GetParam(), 2), test, most_chunk), attend(Device("ref", 1), test, 64),
                 tolerance);
   }
@@ -106,7 +111,7 @@ TEST_P(AttentionOp, MatchesTheReferenceWithMoreHeadsThanATaskHolds) {
 
 TEST_P(AttentionOp, ATokenHasTheSameBitsAtAnyChunkingAndOnAnyThreads) {
   for (const int group : {1, 4, 7}) {
-    const AttentionCase test = random_case(1, group, 32, {290, 33});
+    const AttentionCase test = random_case(1, group, group == 4 ? 80 : 32, {290, 33});
     const Rows expected = attend(Device(GetParam(), 1), test, 1);
     for (const int most_chunk : {9, 300}) {
       ASSERT_EQ(attend(Device(GetParam(), 3), test, most_chunk), expected) << group << ", " << most_chunk;
@@ -116,7 +121,7 @@ TEST_P(AttentionOp, ATokenHasTheSameBitsAtAnyChunkingAndOnAnyThreads) {
 
 TEST_P(AttentionOp, HugeAndZeroValuesSurviveSixteenBits) {
   AttentionCase test;
-  test.shape = {2, 1, 1, 2, KvFormat::kInt16, {}};
+  test.shape = {2, 1, 1, 2, {KvFormat::kF32, KvFormat::kInt16}, {}};
   test.sequences = {{{0, 0, 1e9F, 1, 1e9F, -1e9F}}, {{1, 1, 0, 0, 0, 0}}};
   expect_near(attend(Device(GetParam(), 1), test, 1), {{1e9F, -1e9F}, {0, 0}}, 1e-6F);
 }

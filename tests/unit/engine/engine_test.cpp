@@ -94,16 +94,29 @@ TEST(Engine, ASlowReaderPausesOnlyItselfAndLosesNothing) {
   EXPECT_EQ(rig.complete({random_request(2, 200, 50)})[0].size(), 50U);
 
   std::vector<Event> events = drained(*slow);
-  ASSERT_EQ(events.size(), Channel::kPauseAtEvents);
+  ASSERT_EQ(events.size(), Channel::kPauseAtEvents + 1);
   while (rig.engine.step()) continue;
   slow->drain(events);
-  EXPECT_EQ(events[Channel::kPauseAtEvents].gap_cause, GapCause::kClient);
+  EXPECT_EQ(events[Channel::kPauseAtEvents + 1].gap_cause, GapCause::kClient);
   EXPECT_TRUE(content_of(events) == content_of(rig.complete({request})[0]));
+}
+
+TEST(Engine, OneLargeStepOfScoresDoesNotCountAgainstItsReader) {
+  Rig rig({.step_tokens = 600, .pages = 75});
+  Request request = random_request(1, 1100, 1);
+  request.prompt_logprobs = 0;
+  const auto first = rig.submit(request);
+  const auto second = rig.submit(request);
+  // The next step is planned before any reader can have run.
+  rig.engine.step();
+  rig.engine.step();
+  EXPECT_EQ(drained(*first).back().finish, FinishReason::kLength);
+  EXPECT_EQ(rig.engine.stats().preemptions, 0);
 }
 
 TEST(Engine, AGapNamesItsCause) {
   Rig rig({.pages = 5});
-  rig.engine.warm_up();
+  ASSERT_TRUE(rig.engine.warm_up().ok());
   const auto older = rig.submit(random_request(1, 14, 30));
   const auto watched = rig.submit(random_request(2, 14, 30));
   const auto cause_of_next_token = [&] {
@@ -137,7 +150,7 @@ TEST(Engine, TimeSpentOnOthersDuringAPrefillIsInterleaved) {
 
 TEST(Engine, ThePredictionCountsTheWorkAhead) {
   Rig rig({.step_tokens = 16});
-  rig.engine.warm_up();
+  ASSERT_TRUE(rig.engine.warm_up().ok());
   const auto first = rig.submit(random_request(1, 160, 1));
   const auto second = rig.submit(random_request(2, 160, 1));
   while (rig.engine.step()) continue;
@@ -206,6 +219,8 @@ TEST(Capacity, ThePoolTakesHalfOfFreeMemoryAndBoundsTheContext) {
   inputs.max_model_len = 5000;
   EXPECT_THAT(plan_capacity(inputs).error().message, AllOf(HasSubstr("5000"), HasSubstr("4096")));
   inputs.max_model_len.reset();
+  inputs.pool_bytes = 300'000;
+  EXPECT_THAT(plan_capacity(inputs).error().message, HasSubstr("lower --kv-cache-memory-bytes"));
   inputs.pool_bytes = 999;
   EXPECT_THAT(plan_capacity(inputs).error().message, HasSubstr("--kv-cache-memory-bytes"));
 }

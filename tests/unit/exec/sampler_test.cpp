@@ -61,7 +61,7 @@ TEST(Sampler, DrawsFollowTheFilteredDistribution) {
   for (const SamplingParams& params :
        {filters(1, 1, 0, 0), filters(0.5F, 1, 0, 0), filters(1, 0.6F, 0, 0), filters(2, 1, 5, 0),
         filters(1, 1, 0, 0.1F), filters(1.5F, 0.7F, 20, 0.2F), filters(1, 0.8F, 0, 0.05F),
-        filters(1, 1, 9999, 0)}) {
+        filters(1, 1, 9999, 0), filters(50, 1, 260, 0), filters(50, 0.9F, 280, 0)}) {
     Request request = request_with(params);
     std::vector<int> counts(logits.size());
     for (int draw = 0; draw < kDraws; ++draw) {

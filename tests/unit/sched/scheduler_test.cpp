@@ -167,6 +167,31 @@ TEST(Scheduler, UnderRandomLoadEverySequenceReadsItsOwnKvAndEnds) {
   }
 }
 
+TEST(PagePool, ReleasesOnlyFreePagesAndReusesWarmOnesFirst) {
+  PagePool pool(20);
+  PageTable before(pool, 0);
+  PageTable held(pool, 0);
+  PageTable after(pool, 0);
+  before.grow_to(5 * kPageTokens);
+  held.grow_to(2 * kPageTokens);
+  after.grow_to(3 * kPageTokens);
+  after.clear();
+  Shares released;
+  const auto trim = [&] {
+    pool.trim(2, [&](PageId first, int count) { released.emplace_back(first, count); });
+  };
+  trim();
+  EXPECT_EQ(released, Shares{});
+  before.clear();
+  trim();
+  trim();
+  EXPECT_EQ(released, (Shares{{2, 3}, {7, 3}}));
+  EXPECT_EQ(pool.free_pages(), 18);
+  held.clear();
+  after.grow_to(5 * kPageTokens);
+  EXPECT_EQ(std::vector(after.pages().begin(), after.pages().end()), (std::vector<PageId>{0, 1, 5, 6, 2}));
+}
+
 TEST(StepCost, AShortPromptCostsTheFloorAndALongOneItsTokens) {
   using std::chrono::milliseconds;
   StepCost cost;

@@ -69,7 +69,6 @@ template <WeightFormat kFormat, int kRows, int kPanels>
   for (int group = 0; group < block.groups; ++group, inputs += (kRows - 1) * kGroupCols) {
     for (const float* end = opaque(inputs + kGroupCols); inputs != end;) {
       fetch_ahead<kPanels, kColumnsPerTurn * kColumnBytes>(block, ahead);
-      ONSET_UNROLL
       for (int turn = 0; turn < kColumnsPerTurn; ++turn, ++inputs, weights += kColumnBytes) {
         ONSET_UNROLL
         for (int p = 0; p < kPanels; ++p) {
@@ -108,7 +107,6 @@ template <int kRows, int kPanels>
     Ints sums[kPanels][kRows][2] = {};
     for (const std::byte* end = opaque(inputs + kRowBytes); inputs != end;) {
       fetch_ahead<kPanels, kPairsPerTurn * kPairBytes>(block, ahead);
-      ONSET_UNROLL
       for (int pair = 0; pair < kPairsPerTurn; ++pair, inputs += 4, weights += kPairBytes) {
         ONSET_UNROLL
         for (int p = 0; p < kPanels; ++p) {

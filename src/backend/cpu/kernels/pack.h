@@ -17,12 +17,6 @@ inline Floats load_as_floats(DType dtype, const std::byte* values, size_t index)
   return low_bf16(load_int16(values + 2 * index));
 }
 
-inline float largest_magnitude(const Floats (&group)[kGroupVectors]) {
-  Floats largest{};
-  for (const Floats& values : group) largest = max(largest, abs(values));
-  return max_of(largest);
-}
-
 // [row][unit] to [unit][row]
 template <class Unit>
 inline void interleave_rows(const std::byte* rows, size_t units, std::byte* out) {
@@ -58,7 +52,7 @@ inline void pack_int8(const PackedWeights& weights, DType dtype, const std::byte
         if (weights.centres != nullptr)
           values[v] = (values[v] - load(weights.centres + col)) / load(weights.spreads + col);
       }
-      const float scale = int8_scale(largest_magnitude(values));
+      const float scale = int8_scale(largest_magnitude(values, kGroupCols));
       scales[row % kLanes][row / kLanes] = __builtin_bit_cast(uint32_t, scale) >> 16;
       for (int v = 0; v < kGroupVectors; ++v) {
         const Shorts steps = round_to_shorts(values[v] * (1 / scale));

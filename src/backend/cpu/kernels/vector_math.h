@@ -29,7 +29,6 @@ using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
 inline Shorts round_to_shorts(Floats a) { return __builtin_convertvector(round_to_ints(a), Shorts); }
 inline Floats splat(float value) { return value - Floats{}; }
 inline Floats to_floats(Ints a) { return __builtin_convertvector(a, Floats); }
-inline Floats abs(Floats a) { return Floats(Ints(a) & INT32_MAX); }
 
 // The partner of high_bf16().
 inline Floats low_bf16(Ints pairs) { return Floats(pairs << 16); }
@@ -61,12 +60,20 @@ inline float max_of(Floats a) {
   return reduce(a, [](Floats x, Floats y) { return max(x, y); });
 }
 
+// Of `count` floats, a multiple of kLanes. Compared as integers, a NaN is the largest, and so is not lost.
+inline float largest_magnitude(const void* values, int count) {
+  const auto larger = [](Floats a, Floats b) { return Floats(Ints(a) > Ints(b) ? Ints(a) : Ints(b)); };
+  Floats largest{};
+  for (int i = 0; i < count; i += kLanes) {
+    largest = larger(largest, Floats(load<Ints>(static_cast<const std::byte*>(values) + 4 * i) & INT32_MAX));
+  }
+  return reduce(largest, larger);
+}
+
 // Stores `count` floats, a multiple of kLanes, as int16. Returns the scale that restores them.
 inline float store_as_int16(const void* values, int count, std::byte* out) {
   const auto* in = static_cast<const std::byte*>(values);
-  Floats largest{};
-  for (int i = 0; i < count; i += kLanes) largest = max(largest, abs(load(in + 4 * i)));
-  const float scale = int16_scale(max_of(largest));
+  const float scale = int16_scale(largest_magnitude(values, count));
   for (int i = 0; i < count; i += kLanes) store(out + 2 * i, round_to_shorts(load(in + 4 * i) * (1 / scale)));
   return scale;
 }
