@@ -154,7 +154,16 @@ Comparison compare(const SavedResults& results, const ReplyLengths& lengths) {
   comparison.rows = make_rows(comparison.runs);
   comparison.fairness = check_fairness(comparison.runs);
   if (comparison.runs.size() > 1) comparison.verdicts = judge(comparison.runs, lengths);
-  for (const SavedSweep& sweep : results.sweeps) comparison.capacity.push_back(capacity_text(sweep));
+  for (const SavedSweep& sweep : results.sweeps) {
+    comparison.capacity.push_back(capacity_text(sweep));
+    const auto limited = std::find_if(sweep.runs.begin(), sweep.runs.end(), [](const SavedRun& run) {
+      return generator_is_bottleneck(run.summary);
+    });
+    if (limited == sweep.runs.end()) continue;
+    comparison.fairness.warnings.push_back(
+        fmt::format("{}: the load generator lagged at {}, so the server may do better than the sweep shows",
+                    sweep.name, load_text(limited->settings)));
+  }
   return comparison;
 }
 

@@ -72,9 +72,16 @@ Estimate estimate_percentile(Groups groups, std::span<const float> sorted, doubl
   Estimate estimate{value * kMsPerSecond, {}};
   if (groups.size() < kFewestRequests) return estimate;
 
-  const BatchMean below = batch_mean(groups, [value](float other) { return other <= value ? 1.0 : 0.0; });
+  const auto share_up_to = [&](double limit) {
+    return batch_mean(groups, [limit](float other) { return other <= limit ? 1.0 : 0.0; });
+  };
+  const BatchMean below = share_up_to(value);
   const double share = percent / 100;
-  const double count = effective_count(below);
+  double count = effective_count(below);
+  // A run that happened to miss a burst shows no correlation in its tail, but still does around its median.
+  // A tail is the less correlated of the two, hence the root.
+  if (percent > 50)
+    count = std::min(count, std::sqrt(below.count * effective_count(share_up_to(percentile(sorted, 50)))));
   // Too few draws may all have fallen below the true value.
   if (std::pow(share, std::max(count, static_cast<double>(below.batches))) > kTailShare) return estimate;
 

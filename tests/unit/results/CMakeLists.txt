@@ -1,0 +1,2 @@
+onset_unit_test(results onset_bench_report)
+onset_probe(results onset_bench_report)
