@@ -14,6 +14,7 @@ foreach(folder base contract jinja text hub kv sched backend model exec net engi
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(apps)
+add_subdirectory(benchmarks)
 
 if(ONSET_TESTS)
   enable_testing()

@@ -44,7 +44,8 @@ sanitize: ## Run the engine's tests under ASan with UBSan, and under TSan
 	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh asan base sched backend exec engine
 	CMAKE_FLAGS="$(CMAKE_FLAGS)" scripts/sanitize.sh tsan base sched engine
 
-bench: build venv ## Compare speed with llama.cpp; ARGS=--help lists the choices
+bench: build venv ## Compare speed with llama.cpp and OpenVINO; ARGS=--help lists the choices
+	cmake --build --preset release --target onset_peaks
 	"$(VENV)/bin/python" benchmarks/compare.py $(ARGS)
 
 bench-footprint: build venv ## Measure start-up time, memory and idle CPU

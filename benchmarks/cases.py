@@ -1,14 +1,11 @@
-"""The three workloads. Each gives tokens per second."""
+"""The three workloads and the two precisions. Each pair gives tokens per second."""
 
-import itertools
-import random
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
-from checkpoint import WORD_IDS
-from client import complete
+from machine import CACHE
 
+MODEL = CACHE / "bench" / "qwen2.5-0.5b"
 MAX_MODEL_LEN = 1024
 
 
@@ -20,33 +17,40 @@ class Case:
     prompt_tokens: int
     output_tokens: int
 
+    @property
+    def times_prompt(self) -> bool:
+        """A single stream's decoding is timed from its first token. All else is timed from the start."""
+        return self.streams > 1 or self.output_tokens == 1
 
-PREFILL = Case("prefill", "Prefill of 512 tokens", streams=1, prompt_tokens=512, output_tokens=1)
-DECODE = Case("decode", "Decode, one stream", streams=1, prompt_tokens=8, output_tokens=128)
-STREAMS = Case("streams", "16 streams", streams=16, prompt_tokens=16, output_tokens=64)
+    @property
+    def counted_tokens(self) -> int:
+        if self.output_tokens == 1:
+            return self.streams * self.prompt_tokens
+        return self.streams * self.output_tokens if self.times_prompt else self.output_tokens - 1
+
+    def tokens_per_s(self, first_token_s: float, last_token_s: float) -> float:
+        """Both times count from the sending of the first request."""
+        return self.counted_tokens / (last_token_s if self.times_prompt else last_token_s - first_token_s)
+
+
+PREFILL = Case("prefill", "Prefill", streams=1, prompt_tokens=512, output_tokens=1)
+DECODE = Case("decode", "Decode", streams=1, prompt_tokens=8, output_tokens=64)
+STREAMS = Case("streams", "16 streams", streams=16, prompt_tokens=16, output_tokens=32)
 CASES = {case.name: case for case in (PREFILL, DECODE, STREAMS)}
-
-_first_tokens: Iterator[int] = itertools.cycle(WORD_IDS)
-
-
-def fresh_prompt(tokens: int) -> list[int]:
-    """Each starts with another token, so that no prefix cache can help."""
-    first = next(_first_tokens)
-    return [first, *random.Random(first).choices(WORD_IDS, k=tokens - 1)]
+WARM_UP = Case("warm-up", "Warm-up", streams=1, prompt_tokens=32, output_tokens=4)
 
 
-def warm_up(port: int) -> None:
-    complete(port, fresh_prompt(32), 4)
+@dataclass(frozen=True)
+class Precision:
+    title: str
+    weight_bits: float  # Onset's, with scales.
+    arithmetic: str  # The peak that bounds its products.
+    onset_flags: tuple[str, ...]
+    gguf: Path
+    openvino_format: str
 
 
-def measure(case: Case, port: int) -> float:
-    prompts = [fresh_prompt(case.prompt_tokens) for _ in range(case.streams)]
-    with ThreadPoolExecutor(case.streams) as pool:
-        streams = list(pool.map(lambda prompt: complete(port, prompt, case.output_tokens), prompts))
-    if case.streams > 1:
-        seconds = max(stream.last_token_s for stream in streams) - min(stream.sent_s for stream in streams)
-        return case.streams * case.output_tokens / seconds
-    (stream,) = streams
-    if case.output_tokens == 1:
-        return case.prompt_tokens / (stream.first_token_s - stream.sent_s)
-    return (case.output_tokens - 1) / (stream.last_token_s - stream.first_token_s)
+PRECISIONS = {
+    "16": Precision("16-bit", 16, "fp32", (), MODEL / "f16.gguf", "fp16"),
+    "8": Precision("int8", 8.25, "int8", ("--quantization", "int8"), MODEL / "q8_0.gguf", "int8"),
+}

@@ -10,21 +10,16 @@ import gguf
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
+from shape import HEAD_SIZE, HEADS, HIDDEN, INTERMEDIATE, KV_HEADS, LAYERS, VOCABULARY
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
-VOCABULARY = 151_936
-HIDDEN = 896
-INTERMEDIATE = 4864
-LAYERS = 24
-HEADS = 14
-KV_HEADS = 2
-HEAD_SIZE = HIDDEN // HEADS
 POSITIONS = 32_768
 ROPE_THETA = 1e6
 NORM_EPSILON = 1e-6
 WEIGHT_SCALE = 0.02
 
 BYTE_TOKENS = 256
+SPACE = "\u0120"  # As byte-level BPE spells it.
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 WORD_IDS = range(BYTE_TOKENS, VOCABULARY - len(SPECIAL_TOKENS))
 BOS_ID = WORD_IDS.stop
@@ -35,10 +30,15 @@ CHAT_TEMPLATE = (
 )
 
 
+def spellings(*lengths: int) -> Iterator[str]:
+    for length in lengths:
+        yield from map("".join, itertools.product(string.ascii_lowercase, repeat=length))
+
+
 def words() -> list[str]:
-    """aa, ab, ... aaa, ...: each is an earlier token and one more letter."""
-    spellings = (itertools.product(string.ascii_lowercase, repeat=length) for length in (2, 3, 4))
-    return ["".join(letters) for letters in itertools.islice(itertools.chain(*spellings), len(WORD_IDS))]
+    """Each is an earlier token and one more letter. `onset bench` makes prompts of those with a space."""
+    spaced = (SPACE + word for word in spellings(1, 2, 3))
+    return list(itertools.islice(itertools.chain(spaced, spellings(2, 3, 4)), len(WORD_IDS)))
 
 
 def ordinary_tokens() -> list[str]:

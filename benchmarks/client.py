@@ -1,4 +1,4 @@
-"""Starts a server and times streamed completions. Every server is measured through this code."""
+"""Starts a server, and notes when its first token comes."""
 
 import contextlib
 import http.client
@@ -25,15 +25,6 @@ class Server:
     process: subprocess.Popen[bytes]
     port: int
     spawned_s: float  # By time.perf_counter(), like all instants here.
-
-
-@dataclass(frozen=True)
-class Stream:
-    sent_s: float
-    first_token_s: float
-    last_token_s: float
-    prompt_tokens: int
-    output_tokens: int
 
 
 def is_healthy(port: int) -> bool:
@@ -67,32 +58,14 @@ def serve(command: Sequence[str | Path]) -> Iterator[Server]:
             process.wait()
 
 
-def complete(port: int, prompt: list[int] | str, output_tokens: int) -> Stream:
-    """Fails unless the server's own count shows all the work done, and none of it taken from a cache."""
-    body = {
-        "prompt": prompt,
-        "max_tokens": output_tokens,
-        "temperature": 0,
-        "ignore_eos": True,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    payload = json.dumps(body).encode()
+def first_token_instant(port: int, prompt: str) -> float:
+    """`onset bench serve` cannot give this, as its own start would count."""
+    body = json.dumps({"prompt": prompt, "max_tokens": 1, "temperature": 0, "ignore_eos": True})
     with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_S)) as connection:
-        sent_s = time.perf_counter()
-        connection.request("POST", "/v1/completions", payload, {"Content-Type": "application/json"})
+        connection.request("POST", "/v1/completions", body, {"Content-Type": "application/json"})
         response = connection.getresponse()
-        if response.status != 200:
-            raise BenchmarkError(f"HTTP {response.status}: {response.read(500)!r}")
-        # Parsing waits until the stream ends, because the client shares the server's cores.
-        lines = [(time.perf_counter(), line) for line in response if line.startswith(b"data: {")]
-
-    chunks = [(instant, json.loads(line.removeprefix(b"data: "))) for instant, line in lines]
-    arrivals = [instant for instant, chunk in chunks if any(c.get("text") for c in chunk.get("choices", []))]
-    usage = (chunks[-1][1].get("usage") if chunks else None) or {}
-    if not arrivals or usage.get("completion_tokens") != output_tokens:
-        raise BenchmarkError(f"asked for {output_tokens} tokens, but the stream ended with {lines[-1:]}")
-    cached_tokens = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    if cached_tokens or (isinstance(prompt, list) and usage["prompt_tokens"] != len(prompt)):
-        raise BenchmarkError(f"the server did not compute the prompt as it was sent: {usage}")
-    return Stream(sent_s, arrivals[0], arrivals[-1], usage["prompt_tokens"], output_tokens)
+        reply = response.read()
+        instant = time.perf_counter()
+    if response.status != 200 or json.loads(reply)["usage"]["completion_tokens"] != 1:
+        raise BenchmarkError(f"asked for one token, but got HTTP {response.status}: {reply[:500]!r}")
+    return instant

@@ -1,7 +1,8 @@
 """Measures what a server costs: time from exec to the first token, peak memory, and CPU time when idle.
 
 The model is downloaded first, and one start that is not counted brings it into the page cache. Each round
-then starts `onset serve`, streams one completion as soon as the server is healthy, and stops it.
+then starts `onset serve`, asks for a token as soon as the server is healthy, and reads the peak memory after
+one stream and again after 16 streams with long prompts. Then the server idles, and is stopped.
 """
 
 import argparse
@@ -14,34 +15,45 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from client import complete, serve
+import load
+from cases import Case
+from client import first_token_instant, serve
 from huggingface_hub import snapshot_download
 from machine import CACHE, ONSET, BenchmarkError, cpu_name, positive
 
 FORMAT_VERSION = 1
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Once upon a time, in a small town by the sea, there lived"
-OUTPUT_TOKENS = 128
+LIGHT = Case("light", "One stream", streams=1, prompt_tokens=16, output_tokens=128)
+# Replies long enough that the first stream still runs when the last prompt is done.
+LOADED = Case("loaded", "16 streams", streams=16, prompt_tokens=512, output_tokens=64)
 KV_VALUE_BYTES = 2
+KV_SCALE_BYTES = 4  # One for each key and each value of a head.
 SETTLE_S = 0.5  # Threads spin briefly before they sleep.
 
 
 @dataclass(frozen=True)
 class Sample:
     exec_to_first_token_ms: float
-    peak_resident_mb: float
     weights_mb: float
+    peak_resident_mb: float
     kv_in_use_mb: float
     overhead_mb: float
+    loaded_peak_resident_mb: float
+    loaded_kv_in_use_mb: float
+    loaded_overhead_mb: float
     idle_cpu_ms: float
 
 
 TITLES = {
     "exec_to_first_token_ms": "Exec to first token, ms",
-    "peak_resident_mb": "Peak resident memory, MB",
     "weights_mb": "Weights as saved, MB",
-    "kv_in_use_mb": "KV in use, MB",
-    "overhead_mb": "Memory beyond weights and KV, MB",
+    "peak_resident_mb": "One stream: peak resident memory, MB",
+    "kv_in_use_mb": "One stream: KV in use, MB",
+    "overhead_mb": "One stream: beyond weights and KV, MB",
+    "loaded_peak_resident_mb": "16 streams: peak resident memory, MB",
+    "loaded_kv_in_use_mb": "16 streams: KV in use, MB",
+    "loaded_overhead_mb": "16 streams: beyond weights and KV, MB",
     "idle_cpu_ms": "CPU time while idle, ms",
 }
 
@@ -57,34 +69,44 @@ def cpu_time_s(pid: int) -> float:
     return time.clock_gettime(process_clock)
 
 
-def kv_bytes_per_token(folder: Path) -> int:
+def kv_bytes(folder: Path, case: Case) -> int:
+    """With every stream at its full length."""
     config = json.loads((folder / "config.json").read_text())
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    return int(2 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size * KV_VALUE_BYTES)
+    vectors_per_token = 2 * config["num_hidden_layers"] * config["num_key_value_heads"]
+    tokens = case.streams * (case.prompt_tokens + case.output_tokens)
+    return int(tokens * vectors_per_token * (head_size * KV_VALUE_BYTES + KV_SCALE_BYTES))
 
 
 def measure(folder: Path, flags: list[str], idle_s: float) -> Sample:
     with serve([ONSET, "serve", MODEL, *flags]) as server:
-        stream = complete(server.port, PROMPT, OUTPUT_TOKENS)
+        first_token_s = first_token_instant(server.port, PROMPT) - server.spawned_s
+        load.measure(LIGHT, server.port, folder)
+        peak = peak_resident_bytes(server.process.pid)
+        load.measure(LOADED, server.port, folder)
+        loaded_peak = peak_resident_bytes(server.process.pid)
         time.sleep(SETTLE_S)
         before_s = cpu_time_s(server.process.pid)
         time.sleep(idle_s)
         idle_cpu_s = cpu_time_s(server.process.pid) - before_s
-        peak = peak_resident_bytes(server.process.pid)
     weights = (folder / "model.safetensors").stat().st_size
-    kv = (stream.prompt_tokens + stream.output_tokens) * kv_bytes_per_token(folder)
+    kv, loaded_kv = kv_bytes(folder, LIGHT), kv_bytes(folder, LOADED)
     return Sample(
-        exec_to_first_token_ms=(stream.first_token_s - server.spawned_s) * 1e3,
-        peak_resident_mb=peak / 1e6,
+        exec_to_first_token_ms=first_token_s * 1e3,
         weights_mb=weights / 1e6,
+        peak_resident_mb=peak / 1e6,
         kv_in_use_mb=kv / 1e6,
         overhead_mb=(peak - weights - kv) / 1e6,
+        loaded_peak_resident_mb=loaded_peak / 1e6,
+        loaded_kv_in_use_mb=loaded_kv / 1e6,
+        loaded_overhead_mb=(loaded_peak - weights - loaded_kv) / 1e6,
         idle_cpu_ms=idle_cpu_s * 1e3,
     )
 
 
 def markdown(samples: list[Sample], idle_s: int) -> str:
-    lines = [f"{cpu_name()}, {MODEL}, {len(samples)} rounds, each idle for {idle_s} s.", ""]
+    lines = [f"{cpu_name()}, {MODEL}, {len(samples)} rounds, each idle for {idle_s} s."]
+    lines += [f"Each of the 16 streams has {LOADED.prompt_tokens} prompt tokens.", ""]
     lines += ["| Measure | Median | Lowest | Highest |", "| --- | --- | --- | --- |"]
     for name, title in TITLES.items():
         values = [getattr(sample, name) for sample in samples]
@@ -115,7 +137,8 @@ def main() -> None:
     wanted = ["*.json", "*.jinja", "model.safetensors"]
     folder = Path(snapshot_download(MODEL, allow_patterns=wanted, ignore_patterns=["*/*"]))
     flags = shlex.split(options.onset_flags)
-    measure(folder, flags, idle_s=0)
+    with serve([ONSET, "serve", MODEL, *flags]) as server:
+        first_token_instant(server.port, PROMPT)
     samples = [measure(folder, flags, options.idle_seconds) for _ in range(options.rounds)]
     print(markdown(samples, options.idle_seconds))
     report = {

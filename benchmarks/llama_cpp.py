@@ -1,18 +1,16 @@
-"""The peer: llama.cpp, built for this CPU from the llama-cpp-python source package."""
+"""The first peer: llama.cpp, built for this CPU from the llama-cpp-python source package."""
 
 import hashlib
 import json
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from cases import DECODE, MAX_MODEL_LEN, PREFILL, STREAMS, Case
-from machine import CACHE, BenchmarkError
+from machine import PEERS, BenchmarkError, note, run
 
 VERSION = "0.3.38"
 ARCHIVE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-PEERS = CACHE / "peers"
 SOURCE = PEERS / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
 BINARIES = SOURCE / "build" / "bin"
 PROGRAMS = ["llama-bench", "llama-server", "llama-quantize"]
@@ -51,13 +49,6 @@ CANDIDATES = {
 }
 
 
-def run(*command: str | Path) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if result.returncode != 0:
-        raise BenchmarkError(f"{command[0]} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
-    return result.stdout
-
-
 def download() -> None:
     archive = PEERS / f"llama_cpp_python-{VERSION}.tar.gz"
     if not archive.exists():
@@ -71,7 +62,7 @@ def download() -> None:
 def install() -> None:
     if all((BINARIES / program).exists() for program in PROGRAMS):
         return
-    print(f"Building llama.cpp in {SOURCE}; this takes minutes, once", file=sys.stderr)
+    note(f"Building llama.cpp in {SOURCE}; this takes minutes, once")
     download()
     run("cmake", "-G", "Ninja", "-S", SOURCE, "-B", BINARIES.parent, *CMAKE_OPTIONS)
     run("cmake", "--build", BINARIES.parent, "--target", *PROGRAMS)

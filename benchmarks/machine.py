@@ -4,15 +4,41 @@ import argparse
 import os
 import platform
 import re
+import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "onset"
-ONSET = Path(os.environ.get("ONSET_BUILD_DIR", ROOT / "build")) / "onset"
+PEERS = CACHE / "peers"
+BUILD = Path(os.environ.get("ONSET_BUILD_DIR", ROOT / "build"))
+ONSET = BUILD / "onset"
 
 
 class BenchmarkError(Exception):
     """A failure whose message is all that the user needs."""
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def run(*command: str | Path, stdin: str = "") -> str:
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        raise BenchmarkError(f"{command[0]} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    return result.stdout
+
+
+def ensure(path: Path, write: Callable[[Path], None]) -> None:
+    """The file or folder gets its name only once it is whole."""
+    if not path.exists():
+        note(f"Writing {path}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".partial")
+        write(draft)
+        draft.rename(path)
 
 
 def cpu_name() -> str:

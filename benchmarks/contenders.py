@@ -1,0 +1,118 @@
+"""Onset and its peers behind one interface. The rows of one call share a precision."""
+
+import dataclasses
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Protocol
+
+import checkpoint
+import llama_cpp
+import load
+import openvino_peer
+from cases import MAX_MODEL_LEN, MODEL, PRECISIONS, WARM_UP, Case, Precision
+from client import serve
+from machine import ONSET, ensure, note
+from table import Row
+
+SAFETENSORS = MODEL / "model.safetensors"
+
+
+def record(row: Row, program: str, tokens_per_s: float) -> None:
+    row.samples[program].append(tokens_per_s)
+    note(f"  {row}, {program}: {tokens_per_s:.1f} tokens/s")
+
+
+def run_onset(rows: Sequence[Row], threads: int, further_flags: str) -> None:
+    flags = ["--threads", str(threads), "--max-model-len", str(MAX_MODEL_LEN)]
+    flags += [*rows[0].precision.onset_flags, *shlex.split(further_flags)]
+    with serve([ONSET, "serve", MODEL, *flags]) as server:
+        load.measure(WARM_UP, server.port, MODEL)
+        for row in rows:
+            record(row, "onset", load.measure(row.case, server.port, MODEL))
+
+
+class Peer(Protocol):
+    """Settings are named by their text."""
+
+    name: str
+    version: str
+
+    def prepare(self, precisions: Sequence[Precision]) -> None: ...
+
+    def candidates(self, row: Row) -> list[str]:
+        """The first is used when there is no tuning."""
+
+    def try_out(self, cases: Sequence[Case], precision: Precision, settings: str) -> list[float]:
+        """Tokens per second in each case."""
+
+    def run(self, rows: Sequence[Row]) -> None:
+        """Adds a sample to each row, at the row's settings."""
+
+
+@dataclasses.dataclass
+class LlamaCpp:
+    threads: int
+    name: str = "llama.cpp"
+    version: str = f"llama.cpp from llama-cpp-python {llama_cpp.VERSION}, F16 and Q8_0"
+
+    def prepare(self, precisions: Sequence[Precision]) -> None:
+        llama_cpp.install()
+        f16, q8_0 = PRECISIONS["16"].gguf, PRECISIONS["8"].gguf
+        ensure(f16, lambda draft: checkpoint.write_f16_gguf(SAFETENSORS, draft))
+        if PRECISIONS["8"] in precisions:
+            ensure(q8_0, lambda draft: llama_cpp.quantize_q8_0(f16, draft))
+
+    def candidates(self, row: Row) -> list[str]:
+        return list(self._settings(row.case))
+
+    def try_out(self, cases: Sequence[Case], precision: Precision, settings: str) -> list[float]:
+        return [self._serve(case, precision, self._settings(case)[settings]) for case in cases]
+
+    def run(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            settings = self._settings(row.case)[row.settings[self.name]]
+            record(row, "llama-server", self._serve(row.case, row.precision, settings))
+            if row.case.streams == 1:
+                speed = llama_cpp.bench(row.precision.gguf, row.case, settings, self.threads)
+                record(row, "llama-bench", speed)
+
+    def _settings(self, case: Case) -> dict[str, llama_cpp.Settings]:
+        return {str(settings): settings for settings in llama_cpp.CANDIDATES[case.name]}
+
+    def _serve(self, case: Case, precision: Precision, settings: llama_cpp.Settings) -> float:
+        with serve(llama_cpp.server_command(precision.gguf, case, settings, self.threads)) as server:
+            load.measure(WARM_UP, server.port, MODEL)
+            return load.measure(case, server.port, MODEL)
+
+
+@dataclasses.dataclass
+class OpenVino:
+    threads: int
+    name: str = "OpenVINO"
+    version: str = f"OpenVINO GenAI {openvino_peer.VERSION} in process, fp16 and int8 per channel"
+
+    def prepare(self, precisions: Sequence[Precision]) -> None:
+        openvino_peer.install()
+        for precision in precisions:
+            openvino_peer.export(precision)
+
+    def candidates(self, row: Row) -> list[str]:
+        return list(self._settings(row.case, row.precision))
+
+    def try_out(self, cases: Sequence[Case], precision: Precision, settings: str) -> list[float]:
+        chosen = self._settings(cases[0], precision)[settings]
+        return openvino_peer.measure(cases, precision, chosen, self.threads)
+
+    def run(self, rows: Sequence[Row]) -> None:
+        # Loading takes seconds, so rows with the same settings share a process.
+        rows_by_settings = defaultdict(list)
+        for row in rows:
+            rows_by_settings[row.settings[self.name]].append(row)
+        for settings, alike in rows_by_settings.items():
+            speeds = self.try_out([row.case for row in alike], rows[0].precision, settings)
+            for row, speed in zip(alike, speeds, strict=True):
+                record(row, self.name, speed)
+
+    def _settings(self, case: Case, precision: Precision) -> dict[str, openvino_peer.Settings]:
+        return {str(settings): settings for settings in openvino_peer.candidates(case, precision)}
