@@ -78,7 +78,7 @@ function linearScale(low, high, tickCount = 5) {
 
 function logScale(low, high) {
   const [from, to] = [Math.log10(low / 1.1), Math.log10(high * 1.1)];
-  const factors = to - from > 2.3 ? [1] : [1, 2, 5];
+  const factors = to - from > 2.7 ? [1] : to - from > 1.6 ? [1, 3] : [1, 2, 5];
   const ticks = [];
   for (let power = Math.floor(from); power <= to; power += Math.ceil((to - from) / 6)) {
     ticks.push(...factors.map((factor) => factor * 10 ** power));

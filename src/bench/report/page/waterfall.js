@@ -122,6 +122,9 @@ function waterfall(runs) {
   const runChoice = choice("waterfall-run", "Run", runs.map((run, index) => [index, `${run.name}, ${run.load}`]));
   runChoice.value = Math.max(0, runs.findIndex((run) => run.compared));
   const view = choice("waterfall-view", "View", [["timeline", "On the run's clock"], ["aligned", "From each request's start"], ["ttft", "Up to the first token"]]);
+  // On a long run's clock, a whole request is only a few pixels wide.
+  const { scheduled_s: starts, e2e_s: lengths } = runs[runChoice.value].requests;
+  if (!Array.isArray(starts) || largest(starts) > 10 * largest(lengths)) view.value = "aligned";
   const order = choice("waterfall-order", "Order", [["number", "In order of sending"], ["ttft", "Slowest first token first"], ["end", "Longest first"], ["worstGap", "Worst gap first"]]);
   const [previous, next, all] = ["Previous", "Next", "Show all"].map((text) => html("button", {}, text));
   const status = html("span", { id: "waterfall-status", class: "note" });
