@@ -144,6 +144,12 @@ def test_a_damaged_file_is_named(probe, tmp_path, name, content):
         probe.load(tmp_path)
 
 
+def test_a_clone_made_without_git_lfs(probe, tmp_path):
+    (tmp_path / "tokenizer.json").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(ProbeError, match="git lfs pull"):
+        probe.load(tmp_path)
+
+
 def test_a_folder_without_a_tokenizer_suggests_the_flag(probe, tmp_path):
     with pytest.raises(ProbeError, match=r"no tokenizer\.json.*--tokenizer"):
         probe.load(tmp_path)

@@ -24,6 +24,10 @@ dom::object parse_file(const std::filesystem::path& path, dom::parser& parser) {
   file.read(0, std::as_writable_bytes(std::span(buffer).first(file.size()))).or_throw();
   std::string_view text(buffer.data(), file.size());
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (text.starts_with("version https://git-lfs")) {
+    fail(ErrorCode::kInvalid, "{} is a Git LFS pointer, not the tokenizer; run `git lfs pull`",
+         path.string());
+  }
 
   dom::element root;
   simdjson::error_code error = parser.allocate(text.size(), kMaxJsonDepth);
