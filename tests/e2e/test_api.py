@@ -333,6 +333,13 @@ def test_a_template_that_takes_only_parts(tmp_path):
         assert api.post("/detokenize", tokens=tokens) == {"prompt": "[Hello][a][b]"}
 
 
+def test_a_template_that_renders_nothing_is_blamed(tmp_path):
+    (write_tiny_model(tmp_path) / "chat_template.jinja").touch()
+    with serve_tiny(tmp_path) as api:
+        reply = api.http.post("/v1/chat/completions", json={"messages": USER})
+        assert reply.status_code == 400 and "template made an empty prompt" in reply.text
+
+
 def test_tokenize_and_detokenize(tiny, oracle):
     text = 'a "b"\n你好 <eot>'
     ids = oracle.encode(text)

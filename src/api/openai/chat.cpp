@@ -74,6 +74,11 @@ std::unique_ptr<net::Responder> chat_completions(const Post& post) {
   CallReader reader(post, rules, /*prompt_count=*/1);
 
   const std::string text = render_messages(model, body);
+  if (text.empty()) {
+    reject("messages",
+           "the chat template made an empty prompt of these messages; change them, or start the server with "
+           "another --chat-template");
+  }
   const TimePoint templated = model.clock.now();
   // The template writes the special tokens itself.
   reader.add_prompt(model.tokenizer.encode(text, body.flag("add_special_tokens", false)).or_throw());
