@@ -5,7 +5,7 @@
 
 namespace onset {
 
-// From now on the first SIGINT or SIGTERM only asks the benchmark to stop. A second one kills.
+// From now on the first SIGINT or SIGTERM only asks the benchmark to stop. Another, a second later, kills.
 void catch_bench_interrupts();
 
 // The signal that asked, or 0.

@@ -9,6 +9,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 
 import pytest
 from cli import assert_fails, onset
@@ -251,7 +252,9 @@ def test_ctrl_c_saves_what_was_measured(tmp_path):
     def script(call):
         if call.number < 2:
             return full_reply(call)
-        process.send_signal(signal.SIGINT)
+        for _ in range(2):  # As `timeout` does.
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.001)
         call.wait_for_client_to_leave()
 
     path = tmp_path / "new" / "result.json"

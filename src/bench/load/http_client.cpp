@@ -50,7 +50,8 @@ struct Link {
   size_t written = 0;
   bool reused = false;
   bool carried_request = false;
-  TimePoint since;  // When it was last taken or left idle.
+  TimePoint since;       // When it was last taken or left idle.
+  TimePoint last_heard;  // Keeps the times of one exchange in order.
 };
 
 using LinkPtr = std::shared_ptr<Link>;
@@ -156,7 +157,7 @@ class AsioClient final : public HttpClient {
     link->carried_request = !link->request.empty();
     link->written = 0;
     link->listener = &listener;
-    link->since = clock_.now();
+    link->since = link->last_heard = clock_.now();
     busy_[&listener] = link;
   }
 
@@ -244,8 +245,9 @@ class AsioClient final : public HttpClient {
 
   void read(const LinkPtr& link) {
     const Transfer got = link->wire->read(buffer_);
-    const TimePoint at = clock_.now();
+    const TimePoint at = std::max(clock_.now() - got.age, link->last_heard);
     if (wait_if_blocked(link, got)) return;
+    link->last_heard = at;
     if (got.outcome != Outcome::kMoved) return take_hang_up(link, got, at);
     if (!link->request.empty()) std::string().swap(link->request);
 

@@ -29,7 +29,8 @@ class ResponseListener {
  public:
   virtual ~ResponseListener() = default;
   virtual void on_status(int status) = 0;
-  // `at` is when the bytes were read from the socket. False ends the exchange, as if the body had ended.
+  // `at` is when the last of the bytes reached this machine. False ends the exchange, as if the body had
+  // ended.
   virtual bool on_body(std::string_view bytes, TimePoint at) = 0;
   // The last call. It may come from within send().
   virtual void on_end(const Fault& fault, TimePoint at) = 0;

@@ -5,7 +5,9 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 namespace onset::bench {
@@ -16,6 +18,31 @@ Transfer socket_outcome(ssize_t result, Transfer::Outcome if_blocked) {
   if (result == 0) return {Transfer::Outcome::kClosed, 0, {}};
   if (errno == EAGAIN || errno == EINTR) return {if_blocked, 0, {}};
   return {Transfer::Outcome::kFailed, 0, std::generic_category().message(errno)};
+}
+
+// The kernel stamps packets by the wall clock, which may be set meanwhile.
+Duration age_of(msghdr& message) {
+  constexpr Duration kMostCredible = std::chrono::seconds(1);
+  const cmsghdr* control = CMSG_FIRSTHDR(&message);
+  if (control == nullptr || control->cmsg_type != SCM_TIMESTAMPNS) return {};
+  timespec stamp{};
+  std::memcpy(&stamp, CMSG_DATA(control), sizeof stamp);
+  const Duration age = std::chrono::system_clock::now().time_since_epoch() -
+                       (std::chrono::seconds(stamp.tv_sec) + Duration(stamp.tv_nsec));
+  return age > Duration{} && age < kMostCredible ? age : Duration{};
+}
+
+Transfer read_stamped(int socket, std::span<char> buffer) {
+  iovec room = {buffer.data(), buffer.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
+  msghdr message{};
+  message.msg_iov = &room;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  Transfer got = socket_outcome(::recvmsg(socket, &message, 0), Transfer::Outcome::kNeedsRead);
+  if (got.bytes > 0) got.age = age_of(message);
+  return got;
 }
 
 }  // namespace
@@ -35,7 +62,11 @@ std::shared_ptr<ssl_ctx_st> make_tls_context(bool verify_certificate) {
 
 Wire::Wire(int socket, ssl_ctx_st* tls_context, const std::string& host)
     : socket_(socket), tls_(tls_context != nullptr ? SSL_new(tls_context) : nullptr, SSL_free) {
-  if (tls_context == nullptr) return;
+  if (tls_context == nullptr) {
+    const int on = 1;
+    ::setsockopt(socket, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+    return;
+  }
   ONSET_CHECK(tls_ && SSL_set_fd(tls_.get(), socket) == 1);
   const bool is_address = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_.get()), host.c_str()) == 1;
   if (is_address) return;
@@ -59,31 +90,28 @@ Transfer Wire::write(std::string_view bytes) {
 }
 
 Transfer Wire::read(std::span<char> buffer) {
-  if (!tls_) {
-    return socket_outcome(::recv(socket_, buffer.data(), buffer.size(), 0), Transfer::Outcome::kNeedsRead);
-  }
+  if (!tls_) return read_stamped(socket_, buffer);
   ERR_clear_error();
   return tls_outcome(SSL_read(tls_.get(), buffer.data(), static_cast<int>(buffer.size())));
 }
 
 Transfer Wire::tls_outcome(int result) const {
-  using Outcome = Transfer::Outcome;
   switch (SSL_get_error(tls_.get(), result)) {
-    case SSL_ERROR_NONE: return {Outcome::kMoved, static_cast<size_t>(result), {}};
-    case SSL_ERROR_WANT_READ: return {Outcome::kNeedsRead, 0, {}};
-    case SSL_ERROR_WANT_WRITE: return {Outcome::kNeedsWrite, 0, {}};
-    case SSL_ERROR_ZERO_RETURN: return {Outcome::kClosed, 0, {}};
-    case SSL_ERROR_SYSCALL: return {Outcome::kFailed, 0, std::generic_category().message(errno)};
+    case SSL_ERROR_NONE: return {Transfer::Outcome::kMoved, static_cast<size_t>(result), {}};
+    case SSL_ERROR_WANT_READ: return {Transfer::Outcome::kNeedsRead, 0, {}};
+    case SSL_ERROR_WANT_WRITE: return {Transfer::Outcome::kNeedsWrite, 0, {}};
+    case SSL_ERROR_ZERO_RETURN: return {Transfer::Outcome::kClosed, 0, {}};
+    case SSL_ERROR_SYSCALL: return {Transfer::Outcome::kFailed, 0, std::generic_category().message(errno)};
     default: break;
   }
   const unsigned long code = ERR_peek_last_error();
   if (ERR_GET_REASON(code) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
-    return {Outcome::kFailed, 0,
+    return {Transfer::Outcome::kFailed, 0,
             fmt::format("its certificate is not trusted ({}); set SSL_CERT_FILE or pass --insecure",
                         X509_verify_cert_error_string(SSL_get_verify_result(tls_.get())))};
   }
   const char* reason = ERR_reason_error_string(code);
-  return {Outcome::kFailed, 0,
+  return {Transfer::Outcome::kFailed, 0,
           fmt::format("TLS failed ({}); check that the port speaks https", reason ? reason : "no reason")};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 struct ssl_st;
@@ -19,6 +20,8 @@ struct Transfer {
   Outcome outcome = Outcome::kMoved;
   size_t bytes = 0;
   std::string error;
+  Duration
+      age{};  // How long the newest of the bytes read had lain in the kernel. Unknown with TLS, and so 0.
 };
 
 // Trusts the system's certificates, or those that SSL_CERT_FILE or SSL_CERT_DIR names.
