@@ -49,7 +49,7 @@ def prepare_peers(options: argparse.Namespace, results: Results) -> list[Peer]:
 
 def run_all(options: argparse.Namespace) -> Results:
     groups = [[Row(CASES[name], PRECISIONS[bits]) for name in options.cases] for bits in options.precisions]
-    results = Results(cpu_name(), options.threads, [row for group in groups for row in group])
+    results = Results(cpu_name(), options.threads, options.rounds, [row for group in groups for row in group])
     ensure(SAFETENSORS, checkpoint.write_safetensors)
     runners: list[Callable[[Sequence[Row]], None]] = []
     if "onset" in options.servers:
@@ -65,8 +65,8 @@ def run_all(options: argparse.Namespace) -> Results:
                 tune(peer, group, options.threads, afresh=options.retune)
     for index in range(options.rounds):
         note(f"Round {index + 1} of {options.rounds}")
-        results.peak_samples.append(peaks.measure(options.threads))
         for group in groups:
+            results.peak_samples.append(peaks.measure(options.threads))
             for run in runners:
                 run(group)
         runners = runners[1:] + runners[:1]

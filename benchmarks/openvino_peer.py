@@ -35,9 +35,9 @@ class Settings:
 
 def candidates(case: Case, precision: Precision) -> list[Settings]:
     """What is worth trying. The first is used when there is no tuning."""
-    groups = (WHOLE_ROW, 128, 32) if precision.openvino_format == "int8" else (None,)
-    pipelines = (True, False) if case.streams == 1 else (True,)
-    return [Settings(paged, group) for paged in pipelines for group in groups]
+    groups = (32, 128, WHOLE_ROW) if precision.openvino_format == "int8" else (None,)
+    stateful = [Settings(False, groups[0])] if case.streams == 1 else []
+    return [Settings(True, group) for group in groups] + stateful
 
 
 def install() -> None:

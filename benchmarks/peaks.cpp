@@ -50,6 +50,7 @@ constexpr int64_t kSteps = 4'000'000;
 constexpr int kTrials = 8;
 constexpr size_t kReadBytes = size_t{1} << 30;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
+constexpr size_t kPrefetchBytes = 1024;
 constexpr long kMostThreads = 4096;
 
 // Makes the compiler forget what it knows of a value, so that it can neither drop nor hoist the work.
@@ -78,7 +79,7 @@ void multiply() {
 }
 
 // Reads `streams` parts of the range side by side, which keeps more prefetchers busy than one stream does.
-void read_interleaved(const char* begin, size_t bytes, size_t streams) {
+void read_interleaved(const char* begin, size_t bytes, size_t streams, bool prefetch) {
   constexpr size_t kLineBytes = 64;
   // An odd count of lines keeps the streams out of each other's cache sets.
   const size_t stream_bytes = ((bytes / streams / kLineBytes - 1) | 1) * kLineBytes;
@@ -86,6 +87,7 @@ void read_interleaved(const char* begin, size_t bytes, size_t streams) {
   for (size_t offset = 0; offset < stream_bytes; offset += kLineBytes) {
     for (size_t stream = 0; stream < streams; ++stream) {
       const auto* line = reinterpret_cast<const Integers*>(begin + stream * stream_bytes + offset);
+      if (prefetch) __builtin_prefetch(line + kPrefetchBytes / sizeof(Integers));
       for (size_t part = 0; part < kLineBytes / sizeof(Integers); ++part) seen |= line[part];
     }
   }
@@ -127,8 +129,12 @@ double read_bytes_per_s(int threads, char* memory) {
   best_seconds(threads, 1, [&](int thread) { std::memset(memory + thread * share, 1, share); });
   double best = 0;
   for (const size_t streams : {1, 2, 4, 8, 16}) {
-    const auto read = [&](int thread) { read_interleaved(memory + thread * share, share, streams); };
-    best = std::max(best, static_cast<double>(share) * threads / best_seconds(threads, kTrials / 2, read));
+    for (const bool prefetch : {false, true}) {
+      const auto read = [&](int thread) {
+        read_interleaved(memory + thread * share, share, streams, prefetch);
+      };
+      best = std::max(best, static_cast<double>(share) * threads / best_seconds(threads, kTrials / 2, read));
+    }
   }
   return best;
 }
@@ -143,7 +149,8 @@ int main(int argc, char** argv) {
     return 2;
   }
   const int threads = static_cast<int>(count);
-  auto* memory = static_cast<char*>(std::aligned_alloc(kHugePageBytes, kReadBytes));
+  // With room for the last prefetches.
+  auto* memory = static_cast<char*>(std::aligned_alloc(kHugePageBytes, kReadBytes + kHugePageBytes));
   if (memory == nullptr) {
     std::fprintf(stderr, "error: the read test needs 1 GiB of free memory\n");
     return 1;

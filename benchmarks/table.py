@@ -42,17 +42,20 @@ class Row:
 class Results:
     cpu: str
     threads: int
+    rounds: int
     rows: list[Row]
     versions: dict[str, str] = field(default_factory=dict)  # Of the peers that ran.
     left_out: dict[str, str] = field(default_factory=dict)  # Why a peer did not run.
-    peak_samples: list[peaks.Peaks] = field(default_factory=list)  # One for each round.
+    peak_samples: list[peaks.Peaks] = field(default_factory=list)
 
     def best_peaks(self) -> peaks.Peaks:
         """Noise only ever lowers a peak."""
-        rounds = self.peak_samples
-        highest = (max(getattr(sample, name) for sample in rounds) for name in ("fp32", "int8", "read"))
-        fp32, int8, read = highest
-        return peaks.Peaks(fp32, int8, read, rounds[0].int8_instructions)
+        return peaks.Peaks(
+            fp32=max(sample.fp32 for sample in self.peak_samples),
+            int8=max(sample.int8 for sample in self.peak_samples),
+            read=max(sample.read for sample in self.peak_samples),
+            int8_instructions=self.peak_samples[0].int8_instructions,
+        )
 
 
 def speed_cell(values: list[float]) -> str:
@@ -75,13 +78,14 @@ def cells(row: Row, machine: peaks.Peaks) -> list[str]:
 
 def caption(results: Results) -> str:
     machine = results.best_peaks()
-    rounds = len(results.peak_samples)
+    rounds = results.rounds
     return (
         f"{results.cpu}, {results.threads} threads, random weights in the Qwen2.5-0.5B shape.\n"
         f"Tokens per second: median (lowest\N{EN DASH}highest) of {rounds} round{'s' * (rounds > 1)}. "
         "A ratio is Onset's median over that of the peer to its left.\n"
-        f"Measured peaks: fp32 {machine.fp32 / 1e9:.0f} GFLOP/s, int8 {machine.int8 / 1e9:.0f} GOP/s "
-        f"({machine.int8_instructions}), read {machine.read / 1e9:.1f} GB/s."
+        f"Highest peaks measured between the runs: fp32 {machine.fp32 / 1e9:.0f} GFLOP/s, "
+        f"int8 {machine.int8 / 1e9:.0f} GOP/s ({machine.int8_instructions}), "
+        f"read {machine.read / 1e9:.1f} GB/s."
     )
 
 

@@ -22,7 +22,7 @@ def decode_results(**more_samples):
     samples = {"onset": [12, 10, 9], "llama-server": [4, 4, 30], "llama-bench": [5, 5, 5], **more_samples}
     row = Row(DECODE, PRECISIONS["16"], {"llama.cpp": "-fa on", "OpenVINO": "paged"}, samples)
     slow_round = peaks.Peaks(fp32=1e9, int8=1e9, read=1e9, int8_instructions="vpdpbusd")
-    return Results("A CPU", 2, [row], {"llama.cpp": "llama.cpp 1"}, {}, [slow_round, PEAKS, slow_round])
+    return Results("A CPU", 2, 3, [row], {"llama.cpp": "llama.cpp 1"}, {}, [slow_round, PEAKS, slow_round])
 
 
 def test_each_peer_gets_its_own_ratio_from_its_fastest_program():
