@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kLineBytes = 64;
 // How far ahead a single pass over the weights asks for them.
-constexpr int kStreamAheadBytes = 1024;
+constexpr int kStreamAheadBytes = 512;
 
 // One tile of rows against one or more panels.
 struct Block {
@@ -32,7 +32,7 @@ inline void fetch_ahead(const Block& block, const std::byte*& ahead) {
   ONSET_UNROLL
   for (int byte = 0; byte < kBytes; byte += kLineBytes) {
     ONSET_UNROLL
-    for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * block.panel_stride, 0, 2);
+    for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * block.panel_stride);
     ahead += step;
   }
 }
@@ -123,7 +123,7 @@ template <int kRows, int kPanels>
     }
     ONSET_UNROLL
     for (int p = 0; p < kPanels; ++p) {
-      __builtin_prefetch(ahead + p * block.panel_stride, 0, 2);
+      __builtin_prefetch(ahead + p * block.panel_stride);
       const Ints scales = load<Ints>(weights + p * block.panel_stride);
       ONSET_UNROLL
       for (int row = 0; row < kRows; ++row) {
