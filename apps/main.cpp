@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "base/log.h"
-#include "bench_command.h"
+#include "bench/bench_command.h"
 #include "bench_interrupt.h"
 #include "chat_command.h"
 #include "env_command.h"

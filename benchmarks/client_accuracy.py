@@ -92,7 +92,8 @@ def play(scenario: Scenario) -> tuple[list[Stream], dict[str, Any], resource.str
         path = Path(folder) / "result.json"
         command = (
             f"bench serve --backend openai-chat --model m --skip-tokenizer-init --port {server.port} "
-            f"--input-len 256 --num-prompts {scenario.requests} --request-rate {scenario.request_rate}"
+            f"--input-len 256 --num-prompts {scenario.requests} --request-rate {scenario.request_rate} "
+            "--burstiness inf"
         )
         os.sched_setaffinity(0, cores[-1:])
         client = subprocess.Popen([ONSET, *command.split(), "--result-filename", path], stdout=sys.stderr)
@@ -102,13 +103,19 @@ def play(scenario: Scenario) -> tuple[list[Stream], dict[str, Any], resource.str
         return server.streams, json.loads(path.read_text()), usage
 
 
-def true_samples_s(streams: list[Stream]) -> dict[str, list[float]]:
+def schedule_s(streams: list[Stream], request_rate: int) -> dict[int, float]:
+    """When each request was due. They are due evenly and none comes early, so the most punctual tells."""
+    start_s = min(stream.arrived_s - stream.number / request_rate for stream in streams)
+    return {stream.number: start_s + stream.number / request_rate for stream in streams}
+
+
+def true_samples_s(streams: list[Stream], due_s: dict[int, float]) -> dict[str, list[float]]:
     sent = [stream.token_instants_s for stream in streams]
     return {
-        "ttft": [s.token_instants_s[0] - s.arrived_s for s in streams],
+        "ttft": [s.token_instants_s[0] - due_s[s.number] for s in streams],
         "tpot": [(s.token_instants_s[-1] - s.token_instants_s[0]) / (s.tokens - 1) for s in streams],
         "itl": [later - earlier for instants in sent for earlier, later in itertools.pairwise(instants)],
-        "e2el": [s.token_instants_s[-1] - s.arrived_s for s in streams],
+        "e2el": [s.token_instants_s[-1] - due_s[s.number] for s in streams],
         "first_gap": [instants[1] - instants[0] for instants in sent],
     }
 
@@ -120,13 +127,13 @@ def figures_ms(samples_s: list[float]) -> dict[str, float]:
     return {name: 1000 * seconds for name, seconds in figures.items()}
 
 
-def compare_latencies(streams: list[Stream], result: dict[str, Any]) -> list[str]:
+def compare_latencies(truth_s: dict[str, list[float]], result: dict[str, Any]) -> list[str]:
     """Prints a table, and returns the figures that are off."""
     faults = []
     print(
         "| Sent, and the client's error (ms) | Mean | Median | p90 | p99 | Max |\n|---|---|---|---|---|---|"
     )
-    for metric, samples_s in true_samples_s(streams).items():
+    for metric, samples_s in truth_s.items():
         cells = []
         for name, true_ms in figures_ms(samples_s).items():
             error_ms = result[f"{name}_{metric}_ms"] - true_ms
@@ -146,7 +153,7 @@ def main() -> None:
 
     streams, result, usage = play(scenario)
     whole = [stream for stream in streams if not scenario.is_broken(stream.number)]
-    faults = compare_latencies(whole, result)
+    faults = compare_latencies(true_samples_s(whole, schedule_s(streams, scenario.request_rate)), result)
     tokens = sum(stream.tokens for stream in whole)
     counts = {"completed": len(whole), "failed": len(streams) - len(whole), "total_output_tokens": tokens}
     faults += [key for key, count in counts.items() if result[key] != count]

@@ -17,7 +17,7 @@ def model(tmp_path):
     return save(random_model("qwen2", vocab_size=256), tmp_path)
 
 
-@pytest.mark.parametrize("command", ["serve", "chat", "generate"])
+@pytest.mark.parametrize("command", ["serve", "chat", "generate", "bench", "env"])
 def test_help_has_an_example(command):
     result = onset(command, "--help")
     assert result.returncode == 0
@@ -33,6 +33,8 @@ def test_help_has_an_example(command):
         (["serve", "m", "--port", "70000"], "--port"),
         (["serve", "m", "--quantization", "int3"], "int8"),
         (["generate", "m", "hi", "--max-tokens", "0"], "--max-tokens"),
+        (["bench", "serve", "--dataset-name", "sharegpt"], "--dataset-path"),
+        (["bench", "throughput", "m", "--num-prompts", "0"], "--num-prompts"),
         (["chat", "m", "--threads", "many"], "--threads"),
     ],
 )

@@ -87,6 +87,10 @@ void add_trace_flags(CLI::App& command, bench::WorkloadOptions& options) {
 }  // namespace
 
 void add_workload_flags(CLI::App& command, bench::WorkloadOptions& options) {
+  command.parse_complete_callback([&options] {
+    const Status status = bench::check_workload_options(options);
+    if (!status.ok()) throw CLI::ValidationError(status.error().message);
+  });
   const DatasetFlags flags(command, "Workload");
   flags
       .add("--dataset-name", options.dataset_name,
