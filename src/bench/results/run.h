@@ -49,6 +49,8 @@ struct RunSettings {
   std::optional<double> request_rate;  // Unset is "inf".
   double burstiness = 1;
   std::optional<int> max_concurrency;
+  std::optional<double> trace_span_s;  // A self-timed trace's last start.
+  std::string request_settings;        // Canonical text of the sampling flags and the like.
   uint64_t seed = 0;
   Targets targets;
   std::map<std::string, std::string> metadata;
