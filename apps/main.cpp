@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "bench/bench_command.h"
-#include "bench_interrupt.h"
+#include "bench/bench_interrupt.h"
 #include "chat_command.h"
 #include "env_command.h"
 #include "generate_command.h"
