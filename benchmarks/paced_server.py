@@ -87,7 +87,10 @@ class PacedServer:
             return
         request += data
         head, _, body = request.partition(b"\r\n\r\n")
-        if (length := re.search(rb"Content-Length: (\d+)", head)) and len(body) == int(length[1]):
+        if request.startswith(b"GET ") and request.endswith(b"\r\n\r\n"):
+            request.clear()
+            connection.sendall(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+        elif (length := re.search(rb"Content-Length: (\d+)", head)) and len(body) == int(length[1]):
             request.clear()
             self.streams.append(Stream(len(self.streams), arrival_instant_s(stamps)))
             self._plan(self._script(self.streams[-1].number), self.streams[-1], connection)

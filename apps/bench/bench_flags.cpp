@@ -56,4 +56,9 @@ CLI::Option* add_goodput_flag(CLI::App& command, bench::Targets& targets) {
       ->type_name("NAME:MS");
 }
 
+void add_trust_remote_code_flag(CLI::App& command) {
+  command.add_flag("--trust-remote-code")
+      ->description("Accepted as in vLLM; a model's own code is never run");
+}
+
 }  // namespace onset

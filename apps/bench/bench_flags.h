@@ -22,4 +22,6 @@ std::pair<std::string, std::string> split_assignment(const std::string& flag, co
 
 CLI::Option* add_goodput_flag(CLI::App& command, bench::Targets& targets);
 
+void add_trust_remote_code_flag(CLI::App& command);
+
 }  // namespace onset

@@ -43,6 +43,21 @@ std::filesystem::path dated_result_path(const std::filesystem::path& folder, con
   return path;
 }
 
+std::filesystem::path named_result_path(const BenchOutputOptions& options) {
+  if (options.result_filename.empty()) return {};
+  return std::filesystem::path(options.result_dir) / options.result_filename;
+}
+
+// Neither need exist yet. A device such as /dev/null may be named twice.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  namespace fs = std::filesystem;
+  if (a.empty() || b.empty()) return false;
+  std::error_code error;
+  if (fs::exists(a, error)) return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(a, error), error);
+  return !resolved.empty() && resolved == fs::weakly_canonical(fs::absolute(b, error), error);
+}
+
 void write_to(std::FILE* stream, const std::string& text) {
   std::fwrite(text.data(), 1, text.size(), stream);
   std::fflush(stream);
@@ -94,10 +109,25 @@ void add_bench_csv_flag(CLI::App& command, BenchOutputOptions& options) {
   command.add_option("--csv", options.csv, "Write a row for each request to this file")->group(kResultGroup);
 }
 
+void require_distinct_files(const BenchOutputOptions& options, const std::filesystem::path& dataset) {
+  const std::vector<std::pair<std::string, std::filesystem::path>> files = {
+      {"--dataset-path", dataset},
+      {"--result-filename", named_result_path(options)},
+      {"--html", options.html},
+      {"--csv", options.csv}};
+  for (auto later = files.begin(); later != files.end(); ++later) {
+    for (auto earlier = files.begin(); earlier != later; ++earlier) {
+      if (!is_same_file(earlier->second, later->second)) continue;
+      throw CLI::ValidationError(
+          later->first, fmt::format("it would overwrite the file of {}; give another name", earlier->first));
+    }
+  }
+}
+
 BenchOutput::BenchOutput(BenchOutputOptions options, const std::string& kind, const std::string& model)
     : options_(std::move(options)) {
   if (!options_.result_filename.empty()) {
-    result_path_ = std::filesystem::path(options_.result_dir) / options_.result_filename;
+    result_path_ = named_result_path(options_);
   } else if (options_.save_result || options_.save_detailed || !options_.result_dir.empty()) {
     result_path_ = dated_result_path(options_.result_dir, kind, model);
   }

@@ -32,6 +32,9 @@ void add_bench_output_flags(CLI::App& command, BenchOutputOptions& options);
 // For commands that make one run.
 void add_bench_csv_flag(CLI::App& command, BenchOutputOptions& options);
 
+// Throws a usage error if an output would overwrite the dataset or another output.
+void require_distinct_files(const BenchOutputOptions& options, const std::filesystem::path& dataset);
+
 // Its functions throw.
 class BenchOutput {
  public:

@@ -63,6 +63,7 @@ void add_bench_serve_command(CLI::App& bench, std::function<Status()>& action) {
       "--save-result");
   command.callback([options, &action] {
     options->server.request.url = bench_server_url(options->server);
+    require_distinct_files(options->server.output, options->server.workload.dataset_path);
     if (std::isinf(options->load.request_rate.value_or(0))) options->load.request_rate.reset();
     action = [options] { return capture([&] { bench_serve(*options); }); };
   });

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "bench/load/fresh_prompts.h"
+#include "bench/load/schedule.h"
 #include "bench/load/served_model.h"
 #include "bench_flags.h"
 #include "bench_interrupt.h"
@@ -99,6 +100,7 @@ void add_bench_server_flags(CLI::App& command, BenchServerOptions& options) {
       ->check(CLI::Range(0, 100'000));
   add_address_flags(command, options);
   add_request_flags(command, options);
+  add_trust_remote_code_flag(command);
   add_workload_flags(command, options.workload);
   add_bench_output_flags(command, options.output);
 }
@@ -139,8 +141,9 @@ BenchServer::BenchServer(BenchServerOptions options) : options_(std::move(option
 // Returns where the model's tokenizer may be.
 std::string BenchServer::find_model() {
   bench::ServedModel served = {options_.model, options_.model};
+  // Even if the model is known, as it shows up a frozen server.
+  Result<bench::ServedModel> asked = bench::ask_served_model(*client_, options_.request);
   if (options_.model.empty()) {
-    Result<bench::ServedModel> asked = bench::ask_served_model(*client_, options_.request);
     const bool needed =
         options_.served_model_name.empty() && options_.request.protocol != bench::Protocol::kTgi;
     if (asked.ok() || needed) served = std::move(asked).or_throw();
@@ -154,29 +157,34 @@ void BenchServer::load_text(const std::string& source) {
   const std::filesystem::path folder = hub::fetch_model(source, {"main", {}, false}).or_throw();
   tokenizer_ = Tokenizer::load(folder).or_throw();
   tokenizer_id_ = source;
+  options_.request.tools.tokenizer = tokenizer_.get();
   if (options_.request.protocol == bench::Protocol::kChat || options_.workload.skip_chat_template) return;
   Result<std::unique_ptr<ChatTemplate>> loaded = ChatTemplate::load(folder);
   if (loaded.ok()) {
     chat_template_ = std::move(*loaded);
-    options_.request.chat_template = chat_template_.get();
+    options_.request.tools.chat_template = chat_template_.get();
   } else if (loaded.error().code != ErrorCode::kNotFound) {
     warnings_.push_back("prompts were sent without the chat template: " + loaded.error().message);
   }
 }
 
 bench::Workload BenchServer::build_workload(const bench::WorkloadOptions& options) const {
-  return bench::build_workload(options, {tokenizer_.get(), chat_template_.get()}).or_throw();
+  return bench::build_workload(options, options_.request.tools).or_throw();
+}
+
+bench::RequestOptions BenchServer::request_for(const bench::Workload& workload) const {
+  bench::RequestOptions request = options_.request;
+  request.ignore_eos |= workload.fixed_output_lengths;
+  return request;
 }
 
 bench::LoadOutcome BenchServer::send(const bench::Workload& workload, const BenchLoad& load, uint64_t seed) {
   bench::LoadOptions options;
-  options.request = options_.request;
-  options.request.ignore_eos |= workload.fixed_output_lengths;
+  options.request = request_for(workload);
   options.arrivals = {load.request_rate, options_.burstiness, seed};
   options.max_concurrency = load.max_concurrency;
   options.request_timeout =
       std::chrono::duration_cast<Duration>(std::chrono::duration<double>(options_.request_timeout_s));
-  options.tokenizer = tokenizer_.get();
   options.keep_text = options_.output.save_detailed;
   bench::ProgressBar bar(!options_.output.no_progress_bar);
   return bench::generate_load(*client_, SteadyClock(), workload, options, watch_with(bar));
@@ -203,6 +211,14 @@ bench::LoadOutcome BenchServer::measure(const bench::Workload& workload, const B
   settings.request_rate = load.request_rate;
   settings.burstiness = options_.burstiness;
   settings.max_concurrency = load.max_concurrency;
+  Duration think_time{};
+  for (const bench::Session& session : workload.sessions) {
+    if (session.start) {
+      settings.trace_span_s = std::max(settings.trace_span_s.value_or(0), bench::to_seconds(*session.start));
+    }
+    for (const bench::Turn& turn : session.turns) think_time = std::max(think_time, turn.think_time);
+  }
+  settings.request_settings = bench::request_settings_text(request_for(workload), think_time);
   settings.seed = seed;
   settings.targets = options_.targets;
   std::vector<std::string>& warnings = outcome.run.warnings;

@@ -58,6 +58,7 @@ class BenchServer {
  private:
   std::string find_model();
   void load_text(const std::string& source);
+  bench::RequestOptions request_for(const bench::Workload& workload) const;
   bench::LoadOutcome send(const bench::Workload& workload, const BenchLoad& load, uint64_t seed);
 
   BenchServerOptions options_;

@@ -81,7 +81,8 @@ class SweepRunner {
 
     bench::LoadOutcome outcome = server_.measure(workload, load, recipe.seed);
     output_.describe(outcome.run.settings);
-    judge(level, sweep_.runs.emplace_back(std::move(outcome.run)));
+    const bool sustained = options_.by_concurrency() || bench::rate_was_sustained(outcome.conversations);
+    judge(level, sustained, sweep_.runs.emplace_back(std::move(outcome.run)));
     if (!outcome.abandoned.empty()) {
       fail(ErrorCode::kUnavailable, "the sweep was given up: {}", outcome.abandoned);
     }
@@ -109,19 +110,29 @@ class SweepRunner {
          kTries);
   }
 
-  void judge(double level, const bench::Run& run) {
+  void judge(double level, bool sustained, bench::Run& run) {
     const bench::Summary summary = bench::summarize(run);
     const bool passed = summary.good_share.value >= options_.required_share;
-    if (!run.interrupted) search_.record(level, passed);
-    any_success_ |= summary.completed > 0;
     const char* outcome = passed ? "met" : "missed";
+    if (run.interrupted) {
+      outcome = "interrupted";
+    } else if (passed && !sustained) {
+      outcome = "too short";
+      search_.record_too_short(level);
+      run.warnings.emplace_back(
+          "the step was too short to show that the server sustains its rate, so it is no pass; raise "
+          "--num-prompts");
+    } else {
+      search_.record(level, passed);
+    }
+    any_success_ |= summary.completed > 0;
     output_.print(fmt::format(
         kRow, fmt::format("{:g}", level),
         run.requests.empty() ? "-" : fmt::format("{:.1f}%", 100 * summary.good_share.value), summary.failed,
         fmt::format("{:.2f}", summary.request_throughput.value),
         fmt::format("{:.1f}", summary.output_throughput.value), sweep_cell(summary.ttft, summary.ttft.median),
         sweep_cell(summary.ttft, summary.ttft.p99), sweep_cell(summary.tpot, summary.tpot.median),
-        sweep_cell(summary.tpot, summary.tpot.p99), run.interrupted ? "interrupted" : outcome));
+        sweep_cell(summary.tpot, summary.tpot.p99), outcome));
     for (const std::string& warning : summary.warnings) {
       if (said_.insert(warning).second) warnings_.push_back(fmt::format("at {:g}: {}", level, warning));
     }
@@ -130,15 +141,22 @@ class SweepRunner {
   std::string verdict() const {
     const char* name = options_.by_concurrency() ? "concurrency" : "request rate";
     const double percent = 100 * options_.required_share;
-    if (!sweep_.highest_passing) {
-      if (!search_.lowest_failing()) return "No step was finished.\n";
-      return fmt::format("Even at a {} of {:g}, fewer than {:g}% of requests met the targets.\n", name,
-                         *search_.lowest_failing(), percent);
-    }
     const std::optional<double> missed = search_.lowest_failing();
-    return fmt::format("The highest {} at which {:g}% of requests met the targets is {:g}; {}.\n", name,
-                       percent, *sweep_.highest_passing,
-                       missed ? fmt::format("{:g} missed them", *missed) : "no higher one was tried");
+    std::string beyond = missed ? fmt::format("{:g} missed them", *missed) : "no higher one was tried";
+    const double unproven = search_.last_too_short().value_or(0);
+    if (unproven > sweep_.highest_passing.value_or(0) && unproven < missed.value_or(INFINITY)) {
+      beyond = fmt::format(
+          "the step at {:g} was too short to show that the server sustains it, so raise --num-prompts",
+          unproven);
+      if (!sweep_.highest_passing) return fmt::format("No rate passed: {}.\n", beyond);
+    }
+    if (sweep_.highest_passing) {
+      return fmt::format("The highest {} at which {:g}% of requests met the targets is {:g}; {}.\n", name,
+                         percent, *sweep_.highest_passing, beyond);
+    }
+    if (!missed) return "No step was finished.\n";
+    return fmt::format("Even at a {} of {:g}, fewer than {:g}% of requests met the targets.\n", name, *missed,
+                       percent);
   }
 
   const BenchSweepOptions& options_;
@@ -205,6 +223,7 @@ void add_bench_sweep_command(CLI::App& bench, std::function<Status()>& action) {
       "Example:\n  onset bench sweep --goodput ttft:500 tpot:50 --request-rate 1,2,4 --html sweep.html");
   command.callback([options, &action] {
     options->server.request.url = bench_server_url(options->server);
+    require_distinct_files(options->server.output, options->server.workload.dataset_path);
     settle_search(*options);
     action = [options] { return capture([&] { SweepRunner(*options).run(); }); };
   });

@@ -2,6 +2,7 @@
 
 #include "bench/load/fresh_prompts.h"
 #include "bench/load/offline.h"
+#include "bench/load/request_writer.h"
 #include "bench_command.h"
 #include "bench_flags.h"
 #include "bench_interrupt.h"
@@ -46,7 +47,11 @@ void bench_throughput(const BenchThroughputOptions& options) {
   catch_bench_interrupts();
   bench::Run run = send(std::move(workload));
 
-  run.warnings = warnings;
+  run.warnings.insert(run.warnings.begin(), warnings.begin(), warnings.end());
+  bench::RequestOptions as_if_served;
+  as_if_served.ignore_eos = true;
+  as_if_served.temperature = options.temperature;
+  run.settings.request_settings = bench::request_settings_text(as_if_served, {});
   run.settings.backend = "offline";
   run.settings.model_id = options.runtime.model;
   run.settings.tokenizer_id =
@@ -71,6 +76,7 @@ void add_bench_throughput_command(CLI::App& bench, std::function<Status()>& acti
       ->capture_default_str();
   command.add_option("--num-warmups", options->num_warmups, "Requests to run first, and not measure")
       ->check(CLI::Range(0, 100'000));
+  add_trust_remote_code_flag(command);
   add_workload_flags(command, options->workload);
   add_bench_output_flags(command, options->output);
   add_bench_csv_flag(command, options->output);
@@ -78,8 +84,10 @@ void add_bench_throughput_command(CLI::App& bench, std::function<Status()>& acti
       "Example:\n  onset bench throughput HuggingFaceTB/SmolLM2-135M-Instruct --input-len 128 --output-len "
       "64 "
       "--num-prompts 32");
-  command.callback(
-      [options, &action] { action = [options] { return capture([&] { bench_throughput(*options); }); }; });
+  command.callback([options, &action] {
+    require_distinct_files(options->output, options->workload.dataset_path);
+    action = [options] { return capture([&] { bench_throughput(*options); }); };
+  });
 }
 
 }  // namespace onset

@@ -32,6 +32,10 @@ def full_reply(call):
     call.stream(*[text("a")] * count, text("", "length"), usage(count), DONE)
 
 
+def list_models(call):
+    call.answer(200, {"data": call.server.models})
+
+
 class Call(BaseHTTPRequestHandler):
     """One request. `body` is its JSON, and `number` counts from 0."""
 
@@ -68,7 +72,7 @@ class Call(BaseHTTPRequestHandler):
         self.rfile.read(1)
 
     def do_GET(self):
-        self.answer(200, {"data": self.server.models})
+        self.server.on_get(self)
 
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -85,13 +89,13 @@ class Call(BaseHTTPRequestHandler):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`script` answers each POST. `bodies`, `heads` and `peers` keep what came."""
+    """`script` answers each POST, and `on_get` each GET. `bodies`, `heads` and `peers` keep what came."""
 
     request_queue_size = 1024
 
-    def __init__(self, script=full_reply, models=(), tls=None):
+    def __init__(self, script=full_reply, models=(), tls=None, on_get=list_models):
         super().__init__(("127.0.0.1", 0), Call)
-        self.script, self.models = script, list(models)
+        self.script, self.models, self.on_get = script, list(models), on_get
         self.lock, self.bodies, self.heads, self.peers = threading.Lock(), [], [], set()
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)

@@ -33,6 +33,7 @@ def test_vllms_command_line_works_as_typed(tmp_path, monkeypatch):
             *("--dataset-path", dataset, "--request-rate", 200, "--num-prompts", 10, "--save-result"),
             *("--port", server.server_port, "--percentile-metrics", "ttft,e2el"),
             *("--metric-percentiles", "75,99.9", "--metadata", "tp=1", "--goodput", "ttft:60000"),
+            "--trust-remote-code",
         )
     assert result.returncode == 0, result.stderr
     (path,) = tmp_path.glob("vllm-200.0qps-*.json")
@@ -153,6 +154,60 @@ def test_a_dead_server_and_an_unwritable_path_fail_before_the_run(tmp_path):
         for flag in ("--result-filename", "--result-dir", "--html", "--csv"):
             assert_fails(onset(*server.arguments("serve", flag, tmp_path / "file" / "x")), "file")
     assert server.bodies == []
+
+
+def test_a_frozen_server_is_reported_even_if_the_model_is_known():
+    with ScriptedServer(on_get=lambda call: call.wait_for_client_to_leave()) as server:
+        assert_fails(onset(*server.arguments("serve")), "accepts connections but does not answer")
+    assert server.bodies == []
+
+
+@pytest.mark.parametrize("on_get", [lambda call: call.answer(404, {}), lambda call: call.hang_up()])
+def test_a_server_need_not_list_its_models(on_get):
+    with ScriptedServer(on_get=on_get) as server:
+        assert server.bench()["completed"] == 3
+
+
+@pytest.mark.parametrize("command", [("serve",), ("sweep", "--goodput", "ttft:1"), ("throughput", ".")])
+def test_an_output_overwrites_neither_the_dataset_nor_another(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "q.csv").write_text("prompt\nhi\n")
+    (tmp_path / "link").symlink_to("q.csv")
+    dataset = ("--dataset-name", "custom", "--dataset-path", "q.csv")
+    clashes = [
+        (*dataset, "--html", "link"),
+        (*dataset, "--result-dir", tmp_path, "--result-filename", "q.csv"),
+        ("--result-filename", "new", "--html", "./new"),
+        *([(*dataset, "--csv", "q.csv")] if command[0] != "sweep" else []),
+    ]
+    with ScriptedServer() as server:
+        address = ("--base-url", server.url) if command[0] != "throughput" else ()
+        for flags in clashes:
+            assert_fails(onset("bench", *command, *address, *flags), flags[-2], "overwrite", status=2)
+    assert (tmp_path / "q.csv").read_text() == "prompt\nhi\n"
+
+
+def test_request_settings_are_saved_as_canonical_text():
+    def settings(extra):
+        flags = ("--temperature", "0.50", "--top-p", 0.9, "--top-k", 5, "--extra-body", extra)
+        turns = ("--dataset-name", "multi_turn", "--multi-turn-delay-ms", 2, "--ignore-eos")
+        return server.bench(*flags, *turns, prompts=1)["request_settings"]
+
+    with ScriptedServer() as server:
+        first = settings('{"key": "secret", "n": {"a": 1, "b": 2}}')
+        assert first == settings('{"n":{"b":2,"a":1},"key":"secret"}')
+        assert first != settings('{"key": "secret", "n": {"a": 2, "b": 1}}')
+    assert first[:-8] == "ignore_eos=true temperature=0.5 top_p=0.9 top_k=5 think_ms=2 extra_body="
+
+
+def test_a_self_timed_trace_saves_its_span(tmp_path):
+    path = tmp_path / "trace.csv"
+    path.write_text("timestamp,input_length,output_length\n0,8,2\n0.25,8,2\n")
+    with ScriptedServer() as server:
+        flags = ("--base-url", server.url, "--model", "m", "--skip-tokenizer-init", "--num-prompts", 2)
+        flags = ("bench", "serve", *flags, "--json", "--dataset-name", "timed_trace", "--dataset-path", path)
+        assert json.loads(onset(*flags).stdout)["trace_span_s"] == 0.25
+        assert json.loads(onset(*flags, "--no-self-timed").stdout).get("trace_span_s") is None
 
 
 def test_there_is_no_cap_on_connections():
@@ -299,3 +354,10 @@ def test_bad_usage_names_the_flag(flags):
     with ScriptedServer() as server:
         result = onset("bench", "serve", "--port", server.server_port, *flags)
     assert_fails(result, flags[0], "onset bench serve --help", status=2)
+
+
+def test_bad_dataset_flags_are_bad_usage(tmp_path):
+    with ScriptedServer() as server:
+        result = onset(*server.arguments("serve", "--dataset-name", "sharegpt"))
+    assert_fails(result, "--dataset-path", "onset bench serve --help", status=2)
+    assert_fails(onset("bench", "throughput", tmp_path, "--num-prompts", 0), "--num-prompts", status=2)

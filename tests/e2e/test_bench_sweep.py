@@ -17,13 +17,9 @@ def refusing(numbers):
 
 def test_a_refusal_is_a_miss_and_one_in_a_hundred_is_allowed():
     with ScriptedServer(refusing({100, 200, 201})) as server:
-        sweep = server.bench(*TARGET, "--request-rate", "4000,1000,2000", command="sweep", prompts=100)
-    assert [(run["request_rate"], run["failed"]) for run in sweep["runs"]] == [
-        (1000, 0),
-        (2000, 1),
-        (4000, 2),
-    ]
-    assert (sweep["variable"], sweep["highest_passing"]) == ("request_rate", 2000)
+        sweep = server.bench(*TARGET, "--max-concurrency", "4,1,2", command="sweep", prompts=100)
+    assert [(run["max_concurrency"], run["failed"]) for run in sweep["runs"]] == [(1, 0), (2, 1), (4, 2)]
+    assert (sweep["variable"], sweep["highest_passing"]) == ("max_concurrency", 2)
     assert len({body["prompt"] for body in server.bodies}) == 300
 
 
@@ -35,6 +31,22 @@ def test_the_search_doubles_then_bisects(tmp_path):
     assert [run["max_concurrency"] for run in sweep["runs"]] == [1, 2, 4, 8, 6, 5]
     assert sweep["highest_passing"] == 5
     assert (tmp_path / "sweep.html").exists()
+
+
+def test_a_rate_that_was_not_sustained_is_no_pass_and_ends_the_search():
+    with ScriptedServer() as server:
+        result = onset(*server.arguments("sweep", *TARGET, "--search-start", 65536, "--json"))
+    sweep = json.loads(result.stdout)
+    assert (sweep["variable"], sweep["highest_passing"], len(sweep["runs"])) == ("request_rate", None, 1)
+    assert any("too short" in warning for warning in sweep["runs"][0]["warnings"])
+    assert "No rate passed: the step at 65536 was too short" in result.stderr
+    assert "raise --num-prompts" in result.stderr
+
+
+def test_a_sustained_rate_passes():
+    with ScriptedServer() as server:
+        sweep = server.bench(*TARGET, "--request-rate", "1e6,2", command="sweep")
+    assert ([run["request_rate"] for run in sweep["runs"]], sweep["highest_passing"]) == ([2, 1e6], 2)
 
 
 def test_a_small_file_still_gives_each_step_fresh_prompts(tmp_path):

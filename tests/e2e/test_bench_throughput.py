@@ -25,12 +25,14 @@ def sizes(prompts, input_len, output_len):
 
 def test_offline_and_served_runs_do_the_same_work(model, tmp_path):
     flags = (*sizes(5, 24, 9), "--temperature", 0, "--save-detailed", "--result-dir", tmp_path)
+    flags += ("--trust-remote-code",)
     offline = bench("throughput", model, "--threads", 1, "--num-warmups", 1, *flags)
     with Server(model, "--threads", 1) as server:
         served = bench("serve", "--base-url", server.url, *flags)
     assert offline["output_lens"] == served["output_lens"] == [9] * 5
     assert offline["input_lens"] == served["input_lens"] == [24] * 5
     assert sorted(offline["generated_texts"]) == sorted(served["generated_texts"])
+    assert offline["request_settings"] == served["request_settings"] == "ignore_eos=true temperature=0"
     assert "prefill" in [phase["name"] for phase in served["phases"]]
     assert onset("bench", "compare", *tmp_path.glob("*.json")).returncode == 0
 

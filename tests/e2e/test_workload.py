@@ -8,6 +8,7 @@ import json
 import shutil
 
 import pytest
+from scripted_server import ScriptedServer
 from support import GPT2, SMOLLM, real_model, shared
 from tokenizer_support import FAMILIES
 from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
@@ -202,6 +203,16 @@ def test_recorded_conversations(with_bos):
     assert turns == expected
 
 
+def test_a_templated_prompt_has_one_bos(with_bos):
+    _, prompts = with_bos.build("sonnet", num_prompts=1)
+    with ScriptedServer() as server:
+        flags = ("--dataset-name", "multi_turn", "--multi-turn-num-turns", 2)
+        server.bench("--tokenizer", with_bos.folder, *flags, prompts=1)
+    assert all(body["prompt"].startswith("<start_of_turn>") for body in server.bodies)
+    prompts += [with_bos.ids(body["prompt"]) for body in server.bodies]
+    assert [(ids[0], ids.count(1)) for ids in prompts] == [(1, 1)] * 3
+
+
 def test_custom_prompts_get_the_chat_template(tmp_path):
     path = tmp_path / "own.jsonl"
     path.write_text('{"prompt": "Hi <b>", "system": "Be brief.", "output_tokens": 5}\n')
@@ -266,19 +277,19 @@ def test_timed_trace_takes_vllms_flags():
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "message"),
+    ("name", "flags", "status", "message"),
     [
-        ("shargpt", {}, "one of random, sharegpt"),
-        ("sharegpt", {}, "add --dataset-path"),
-        ("random", {"dataset_path": "a.json"}, "say with --dataset-name"),
-        ("custom", {"dataset_path": "/no/such/file"}, "cannot read /no/such/file"),
-        ("random", {"num_prompts": 0}, "--num-prompts is 0"),
-        ("random", {"random_range_ratio": 1}, "give 0 for fixed lengths"),
-        ("random", {"trace_time_scale": "nan"}, "--trace-time-scale is nan"),
-        ("random", {"num_prompts": 10**7, "random_input_len": 10**7}, "GB of memory"),
-        ("sonnet", {"sonnet_input_len": 100}, "lower --sonnet-prefix-len"),
-        ("prefix_repetition", {"num_prompts": 3}, "3 prompts cannot use 10 prefixes"),
+        ("shargpt", {}, 2, "one of random, sharegpt"),
+        ("sharegpt", {}, 2, "add --dataset-path"),
+        ("random", {"dataset_path": "a.json"}, 2, "say with --dataset-name"),
+        ("custom", {"dataset_path": "/no/such/file"}, 1, "cannot read /no/such/file"),
+        ("random", {"num_prompts": 0}, 2, "--num-prompts is 0"),
+        ("random", {"random_range_ratio": 1}, 2, "give 0 for fixed lengths"),
+        ("random", {"trace_time_scale": "nan"}, 2, "--trace-time-scale is nan"),
+        ("random", {"num_prompts": 10**7, "random_input_len": 10**7}, 1, "GB of memory"),
+        ("sonnet", {"sonnet_input_len": 100}, 1, "lower --sonnet-prefix-len"),
+        ("prefix_repetition", {"num_prompts": 3}, 1, "3 prompts cannot use 10 prefixes"),
     ],
 )
-def test_bad_options(name, flags, message):
-    assert message in refusal(name, **flags)
+def test_bad_options(name, flags, status, message):
+    assert message in refusal(name, status, **flags)

@@ -39,9 +39,9 @@ def build(name, **flags):
     return Workload(head["fixed"], head["warnings"], sessions)
 
 
-def refusal(name, **flags):
+def refusal(name, status=1, **flags):
     result = run(name, **flags)
-    assert (result.returncode, result.stderr.count(b"\n")) == (1, 1), result.stderr
+    assert (result.returncode, result.stderr.count(b"\n")) == (status, 1), result.stderr
     return result.stderr.decode()
 
 

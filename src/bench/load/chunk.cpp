@@ -72,6 +72,8 @@ void read_openai(Protocol protocol, const Node& root, Chunk& chunk) {
   }
   chunk.has_tokens = !chunk.answer.empty() || !chunk.aside.empty();
   chunk.finish_reason = text_at(choice["finish_reason"]);
+  const bool only_opens = is_given(choice["delta"]["role"]) && chunk.finish_reason.empty();
+  chunk.is_blank = choice.is_object() && !chunk.has_tokens && !only_opens;
 
   const Node usage = root["usage"];
   if (!is_given(usage)) return;

@@ -13,6 +13,7 @@ namespace onset::bench {
 
 struct Chunk {
   bool has_tokens = false;
+  bool is_blank = false;  // A choice with no text and no role. It may be a token that has no text.
   std::string answer;
   std::string aside;  // Reasoning and tool calls: they are tokens, but a later turn does not repeat them.
   std::string finish_reason;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "bench/workload/prompt_text.h"
 #include "text/chat_template.h"
 
 namespace onset::bench {
@@ -33,16 +34,16 @@ Json Conversation::messages() const {
   return list;
 }
 
-std::string Conversation::prompt(const ChatTemplate* chat_template) const {
+std::string Conversation::prompt(const TextTools& tools) const {
   if (session_->system.empty() && session_->turns.size() == 1) return turn().prompt;
-  if (chat_template != nullptr) {
+  if (tools.chat_template != nullptr) {
     Json list = messages();
-    if (chat_template->takes_content_parts()) {
+    if (tools.chat_template->takes_content_parts()) {
       for (Json& message : list) {
         message["content"] = Json::array({Json{{"type", "text"}, {"text", message["content"]}}});
       }
     }
-    return chat_template->render(list, {}).or_throw();
+    return without_added_bos(tools, tools.chat_template->render(list, {}).or_throw());
   }
 
   // Each prompt starts with the last one and its answer, so a prefix cache can hit.

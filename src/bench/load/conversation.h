@@ -20,7 +20,7 @@ class Conversation {
 
   Json messages() const;
   // For a server that takes plain text. A lone prompt stays as it is. Throws if the template fails.
-  std::string prompt(const ChatTemplate* chat_template) const;
+  std::string prompt(const TextTools& tools) const;
   // Of the earlier prompts and answers, by our own count.
   int history_tokens() const { return history_tokens_; }
 

@@ -13,6 +13,7 @@ namespace {
 // This many failures in a row of a kind that no later request would escape end the run.
 constexpr int kHopelessFailures = 3;
 constexpr Duration kLateTick = std::chrono::milliseconds(5);
+constexpr Duration kStall = std::chrono::milliseconds(50);
 
 bool is_misdirected(int http_status) {
   return http_status == 401 || http_status == 403 || http_status == 404 || http_status == 405;
@@ -28,7 +29,7 @@ class LoadRun {
         resent_before_(client.resent_requests()) {
     callers_.reserve(workload.sessions.size());
     for (const Session& session : workload.sessions) {
-      Caller& caller = callers_.emplace_back(Caller{Conversation(session), {}, 0});
+      Caller& caller = callers_.emplace_back(Caller{Conversation(session), {}, 0, {}});
       if (!session.turns.empty()) caller.request = generation_request(options.request, caller.conversation);
       progress_.total += session.turns.size();
     }
@@ -53,6 +54,7 @@ class LoadRun {
       }
       if (landed_.empty())
         client_.work(start_ + std::min(next_tick, schedule_.next_due().value_or(next_tick)));
+      if (!flights_.empty()) worst_lateness_ = std::max(worst_lateness_, clock_.now() - start_ - next_tick);
       for (const auto flight : std::exchange(landed_, {})) settle(flight);
     }
     return conclude();
@@ -63,6 +65,7 @@ class LoadRun {
     Conversation conversation;
     std::string request;  // Written ahead, so that sending is not late.
     size_t accounted_turns;
+    ConversationTimes times;
   };
 
   struct Flight final : ResponseListener {
@@ -92,6 +95,7 @@ class LoadRun {
   void send(const Departure& departure, Duration now) {
     Caller& caller = callers_[departure.session];
     RequestRecord record = schedule_.record_for(departure);
+    if (departure.turn == 0) caller.times.start_s = record.scheduled_s;
     record.lag_s = to_seconds(now - departure.due);
     record.input_tokens += caller.conversation.history_tokens();
     const auto flight = flights_.emplace(flights_.end(), *this, departure, std::move(record));
@@ -127,6 +131,10 @@ class LoadRun {
     Caller& caller = callers_[departure.session];
     const std::string obstacle =
         reply.record.ok() ? prepare_next_turn(caller, reply) : "an earlier turn of its conversation failed";
+    if (reply.record.ok() && reply.counted &&
+        reply.record.output_tokens != reply.record.requested_output_tokens) {
+      ++wrong_lengths_;
+    }
     if (reply.record.ok() && !reply.counted) {
       uncounted_.push_back(records().size());
     } else if (!options_.keep_text) {
@@ -139,8 +147,13 @@ class LoadRun {
   }
 
   // Returns what keeps the conversation from going on, or nothing.
-  std::string prepare_next_turn(Caller& caller, Reply& reply) const {
-    if (!caller.conversation.advance(std::move(reply.answer), reply.record.output_tokens)) return {};
+  std::string prepare_next_turn(Caller& caller, Reply& reply) {
+    caller.times.wait_s += reply.record.ttft_s;
+    caller.times.length_s = reply.record.scheduled_s + reply.record.e2e_s - caller.times.start_s;
+    if (!caller.conversation.advance(std::move(reply.answer), reply.record.output_tokens)) {
+      outcome_.conversations.push_back(caller.times);
+      return {};
+    }
     const Status written =
         capture([&] { caller.request = generation_request(options_.request, caller.conversation); });
     return written.ok() ? "" : written.error().message;
@@ -183,8 +196,9 @@ class LoadRun {
   void count_by_text() {
     for (const size_t index : uncounted_) {
       RequestRecord& record = records()[index];
-      if (options_.tokenizer != nullptr) {
-        const Result<std::vector<TokenId>> tokens = options_.tokenizer->encode(record.text, false);
+      if (options_.request.tools.tokenizer != nullptr) {
+        const Result<std::vector<TokenId>> tokens =
+            options_.request.tools.tokenizer->encode(record.text, false);
         if (tokens.ok() && !tokens->empty()) record.output_tokens = static_cast<int>(tokens->size());
       }
       if (!options_.keep_text) std::string().swap(record.text);
@@ -196,10 +210,17 @@ class LoadRun {
     if (!uncounted_.empty()) {
       warnings.push_back(
           fmt::format("{} of the replies had no usage, so {}", uncounted_.size(),
-                      options_.tokenizer != nullptr
+                      options_.request.tools.tokenizer != nullptr
                           ? "their text was tokenised again to count it"
                           : "each chunk counts as one token; pass --tokenizer for better counts"));
     }
+    if (options_.request.ignore_eos && wrong_lengths_ > 0) {
+      warnings.push_back(fmt::format(
+          "{} of the {} replies were not of the requested length, though ignore_eos was on; compare this run "
+          "only with runs whose replies are as long",
+          wrong_lengths_, successes_));
+    }
+    if (outcome_.run.interrupted) warnings.emplace_back(kInterruptedWarning);
     if (!own_limit_.empty()) warnings.push_back("some failures are not the server's: " + own_limit_);
     if (const int resent = client_.resent_requests() - resent_before_; resent > 0) {
       warnings.push_back(fmt::format(
@@ -213,6 +234,11 @@ class LoadRun {
                       "checks, so replies "
                       "were read late; give it a core of its own, or lower the load",
                       to_ms(kLateTick), 100 * late_ticks_ / ticks_));
+    } else if (worst_lateness_ > kStall) {
+      warnings.push_back(fmt::format(
+          "the load generator stalled for at least {:.0f} ms while requests were running, so the worst "
+          "latencies may be its own; run again, and give it a core of its own",
+          to_ms(worst_lateness_)));
     }
   }
 
@@ -229,12 +255,14 @@ class LoadRun {
   Progress progress_;
   std::vector<size_t> uncounted_;  // Indexes of records.
   size_t successes_ = 0;
+  size_t wrong_lengths_ = 0;
   int hopeless_failures_ = 0;
   std::string hopeless_cause_;
   std::string own_limit_;
   int resent_before_;
   int64_t ticks_ = 0;
   int64_t late_ticks_ = 0;
+  Duration worst_lateness_{};  // While requests were in flight.
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "bench/load/arrivals.h"
 #include "bench/load/http_client.h"
+#include "bench/load/pace.h"
 #include "bench/load/progress.h"
 #include "bench/load/request_writer.h"
 #include "bench/results/run.h"
@@ -17,7 +18,6 @@ struct LoadOptions {
   ArrivalOptions arrivals;
   std::optional<int> max_concurrency;
   Duration request_timeout = std::chrono::hours(6);
-  const Tokenizer* tokenizer = nullptr;  // Counts the replies for which the server gives no count.
   bool keep_text = false;
 };
 
@@ -25,6 +25,7 @@ struct LoadOutcome {
   Run run;  // Without settings. Its requests are in the order of their scheduled times.
   // Why the run was given up early, if it was. What was not sent is then recorded as failed.
   std::string abandoned;
+  std::vector<ConversationTimes> conversations;  // Those whose every turn succeeded.
 };
 
 // Throws if a first request cannot be written.

@@ -18,7 +18,7 @@ std::optional<double> LoadSearch::next() const {
     return options_.loads[steps_];
   }
   if (steps_ == 0) return options_.start;
-  if (steps_ >= static_cast<size_t>(options_.max_steps)) return std::nullopt;
+  if (last_too_short_ || steps_ >= static_cast<size_t>(options_.max_steps)) return std::nullopt;
 
   const double low = highest_passing().value_or(0);
   if (!lowest_failing_) {
@@ -40,6 +40,11 @@ void LoadSearch::record(double load, bool passed) {
   } else {
     lowest_failing_ = std::min(load, lowest_failing_.value_or(load));
   }
+}
+
+void LoadSearch::record_too_short(double load) {
+  ++steps_;
+  last_too_short_ = load;
 }
 
 std::optional<double> LoadSearch::highest_passing() const {

@@ -23,15 +23,19 @@ class LoadSearch {
   // Unset when the sweep is over.
   std::optional<double> next() const;
   void record(double load, bool passed);
+  // The step was too short to be a pass or a miss. That ends a search, but not a list.
+  void record_too_short(double load);
 
   // The highest that passed below every load that failed: a pass above a failure is luck.
   std::optional<double> highest_passing() const;
   std::optional<double> lowest_failing() const { return lowest_failing_; }
+  std::optional<double> last_too_short() const { return last_too_short_; }
 
  private:
   SearchOptions options_;
   std::vector<double> passing_;
   std::optional<double> lowest_failing_;
+  std::optional<double> last_too_short_;
   size_t steps_ = 0;
 };
 

@@ -56,6 +56,7 @@ class OfflineRun {
       run_.interrupted = watcher && !watcher(progress_) && !schedule_.done();
     }
     run_.duration_s = to_seconds(elapsed());
+    if (run_.interrupted) run_.warnings.emplace_back(kInterruptedWarning);
     return std::move(run_);
   }
 
@@ -74,7 +75,7 @@ class OfflineRun {
   Duration elapsed() const { return clock_.now() - start_; }
 
   void tokenize(Job& job) const {
-    const std::string text = job.conversation.prompt(options_.tools.chat_template);
+    const std::string text = job.conversation.prompt(options_.tools);
     job.prompt = options_.tools.tokenizer->encode(text, true).or_throw();
   }
 

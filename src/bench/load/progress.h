@@ -20,6 +20,9 @@ inline constexpr Duration kProgressInterval = std::chrono::milliseconds(50);
 // Called about every kProgressInterval. Returning false interrupts the run.
 using ProgressWatcher = std::function<bool(const Progress&)>;
 
+inline constexpr const char* kInterruptedWarning =
+    "the run was interrupted, so throughput is understated: unfinished requests took time but are left out";
+
 // One line of at most `columns` characters.
 std::string progress_line(const Progress& progress, size_t columns);
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "bench/load/chunk.h"
 #include "bench/load/schedule.h"
 
@@ -37,15 +39,19 @@ void ReplyReader::take_event(const SseEvent& event, Duration at) {
 
   Chunk chunk = read_chunk(protocol_, event.data);
   record.error = std::move(chunk.error);
-  if (chunk.has_tokens) add_tokens(at);
+  if (chunk.has_tokens) token_times_.push_back(at);
+  if (chunk.is_blank && finish_reason_.empty()) {
+    blank_times_.push_back(at);
+    opened_blank_ |= token_times_.empty();
+  }
   record.text.append(chunk.aside).append(chunk.answer);
   reply_.answer += chunk.answer;
-  if (record.text.size() + token_chunks_ > kMaxReplyBytes) {
+  if (record.text.size() + (token_times_.size() + blank_times_.size()) * sizeof(Duration) > kMaxReplyBytes) {
     record.error = fmt::format("the reply is over the limit of {} MiB", kMaxReplyBytes >> 20);
   }
   if (!chunk.finish_reason.empty() && finish_reason_.empty()) {
     finish_reason_ = std::move(chunk.finish_reason);
-    if (!chunk.has_tokens) empty_finish_at_ = at;
+    finished_blank_ = chunk.is_blank;
     // TGI has no [DONE].
     saw_done_ = protocol_ == Protocol::kTgi;
   }
@@ -55,13 +61,22 @@ void ReplyReader::take_event(const SseEvent& event, Duration at) {
   if (!chunk.phases_ms.empty()) record.phases_ms = std::move(chunk.phases_ms);
 }
 
-void ReplyReader::add_tokens(Duration at) {
-  if (token_chunks_++ == 0) {
-    reply_.record.ttft_s = to_seconds(at);
-  } else {
-    reply_.record.itls_s.push_back(static_cast<float>(to_seconds(at - last_token_at_)));
-  }
-  last_token_at_ = at;
+// Special tokens and parts of a character have no text, so only `usage` shows which blank chunks held one.
+std::vector<Duration> ReplyReader::textless_token_times() const {
+  const int64_t missing = reply_.record.output_tokens - std::ssize(token_times_);
+  if (missing <= 0) return {};
+
+  // The finishing chunk and the opening one may be a formality, but "stop" suggests an end-of-text token.
+  const bool stopped = finish_reason_ == "stop";
+  auto first = blank_times_.begin();
+  auto last = blank_times_.end();
+  if (last - first > missing && finished_blank_ && !stopped) --last;
+  if (last - first > missing && opened_blank_) ++first;
+  if (last - first > missing && finished_blank_ && stopped) --last;
+  if (last - first == missing) return {first, last};
+
+  if (finished_blank_ && (token_times_.empty() || (stopped && missing == 1))) return {blank_times_.back()};
+  return {};
 }
 
 std::string ReplyReader::judge(std::string_view fault) const {
@@ -77,25 +92,25 @@ std::string ReplyReader::judge(std::string_view fault) const {
     return "the server gave up, with the finish reason " + finish_reason_;
   }
   if (saw_event_ && !saw_done_ && finish_reason_.empty()) return "the stream ended before the reply did";
-  return token_chunks_ == 0 ? "the stream held no token" : "";
+  return token_times_.empty() ? "the stream held no token" : "";
 }
 
 Reply ReplyReader::finish(Duration at, std::string_view fault) {
   if (fault.empty() && !refused()) events_.finish([&](const SseEvent& event) { take_event(event, at); });
   RequestRecord& record = reply_.record;
 
-  // The end-of-text token has no text, so only `usage` shows that the finishing chunk held it.
-  const bool hid_last_token = finish_reason_ == "stop" && record.output_tokens - 1 == token_chunks_;
-  const bool hid_every_token = token_chunks_ == 0 && record.output_tokens > 0;
-  if (empty_finish_at_ && *empty_finish_at_ >= last_token_at_ && (hid_last_token || hid_every_token)) {
-    add_tokens(*empty_finish_at_);
+  for (const Duration time : textless_token_times()) token_times_.push_back(time);
+  std::sort(token_times_.begin(), token_times_.end());
+  if (!token_times_.empty()) record.ttft_s = to_seconds(token_times_.front());
+  record.itls_s.reserve(token_times_.size());
+  for (size_t i = 1; i < token_times_.size(); ++i) {
+    record.itls_s.push_back(static_cast<float>(to_seconds(token_times_[i] - token_times_[i - 1])));
   }
 
   record.error = judge(fault);
-  record.e2e_s = to_seconds(record.ok() ? last_token_at_ : at);
+  record.e2e_s = to_seconds(record.ok() ? token_times_.back() : at);
   reply_.counted = record.output_tokens > 0 || protocol_ == Protocol::kTgi;
-  if (record.output_tokens == 0) record.output_tokens = token_chunks_;
-  record.itls_s.shrink_to_fit();
+  if (record.output_tokens == 0) record.output_tokens = static_cast<int>(token_times_.size());
   return std::move(reply_);
 }
 

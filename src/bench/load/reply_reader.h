@@ -1,9 +1,9 @@
 // Turns a streamed reply, and the times at which its bytes came, into a request's record.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/clock.h"
 #include "bench/load/protocol.h"
@@ -36,7 +36,7 @@ class ReplyReader {
   bool refused() const { return reply_.record.http_status != 200; }
   bool settled() const { return saw_done_ || !reply_.record.ok(); }
   void take_event(const SseEvent& event, Duration at);
-  void add_tokens(Duration at);
+  std::vector<Duration> textless_token_times() const;
   std::string judge(std::string_view fault) const;
 
   Protocol protocol_;
@@ -44,9 +44,10 @@ class ReplyReader {
   Reply reply_;
   std::string opening_;  // The body before any event, to quote in an error.
   std::string finish_reason_;
-  std::optional<Duration> empty_finish_at_;
-  Duration last_token_at_{};
-  int token_chunks_ = 0;
+  std::vector<Duration> token_times_;  // Of the chunks with tokens.
+  std::vector<Duration> blank_times_;  // Of the blank chunks, up to the finishing one.
+  bool opened_blank_ = false;
+  bool finished_blank_ = false;
   bool saw_event_ = false;
   bool saw_done_ = false;
 };

@@ -35,7 +35,7 @@ Json openai_body(const RequestOptions& options, const Conversation& conversation
     body["messages"] = conversation.messages();
     body["max_completion_tokens"] = conversation.turn().output_tokens;
   } else {
-    body["prompt"] = conversation.prompt(options.chat_template);
+    body["prompt"] = conversation.prompt(options.tools);
     body["max_tokens"] = conversation.turn().output_tokens;
   }
   body["stream"] = true;
@@ -55,7 +55,21 @@ Json tgi_body(const RequestOptions& options, const Conversation& conversation) {
   if (options.temperature.value_or(0) > 0) parameters["temperature"] = *options.temperature;
   if (options.top_p.value_or(1) < 1) parameters["top_p"] = *options.top_p;
   if (options.top_k.value_or(0) > 0) parameters["top_k"] = *options.top_k;
-  return {{"inputs", conversation.prompt(options.chat_template)}, {"parameters", std::move(parameters)}};
+  return {{"inputs", conversation.prompt(options.tools)}, {"parameters", std::move(parameters)}};
+}
+
+// The sum of each value's FNV-1a hash, with its path, so that spacing and the order of keys do not matter.
+uint64_t body_hash(const Json& body) {
+  const Json leaves = body.flatten();
+  uint64_t sum = 0;
+  for (const auto& leaf : leaves.items()) {
+    uint64_t hash = 0xCBF29CE484222325;
+    for (const char c : leaf.key() + '=' + to_text(leaf.value())) {
+      hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
+    }
+    sum += hash;
+  }
+  return sum;
 }
 
 }  // namespace
@@ -85,5 +99,16 @@ std::string generation_request(const RequestOptions& options, const Conversation
 }
 
 std::string models_request(const RequestOptions& options) { return http_request(options, "/v1/models", ""); }
+
+std::string request_settings_text(const RequestOptions& options, Duration think_time) {
+  std::string text = fmt::format("ignore_eos={}", options.ignore_eos);
+  if (options.temperature) text += fmt::format(" temperature={:g}", *options.temperature);
+  if (options.top_p) text += fmt::format(" top_p={:g}", *options.top_p);
+  if (options.top_k) text += fmt::format(" top_k={}", *options.top_k);
+  if (think_time > Duration{}) text += fmt::format(" think_ms={:g}", to_ms(think_time));
+  const Json extra = options.extra_body.empty() ? Json() : parse_json(options.extra_body).or_throw();
+  if (!extra.empty()) text += fmt::format(" extra_body={:08x}", static_cast<uint32_t>(body_hash(extra)));
+  return text;
+}
 
 }  // namespace onset::bench

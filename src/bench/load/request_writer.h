@@ -25,7 +25,8 @@ struct RequestOptions {
   std::optional<double> top_p;
   std::optional<int> top_k;
   std::string extra_body;  // Empty, or a JSON object to merge in. A null removes a field.
-  const ChatTemplate* chat_template = nullptr;  // For conversations over a protocol that takes plain text.
+  // For conversations over a protocol that takes plain text, and to count replies that have no `usage`.
+  TextTools tools;
 };
 
 // The error does not quote the value, which may be a secret.
@@ -35,5 +36,9 @@ Status check_header(const Header& header);
 std::string generation_request(const RequestOptions& options, const Conversation& conversation);
 
 std::string models_request(const RequestOptions& options);
+
+// The same short text for any two runs that ask for the same sampling and think time. The extra body may hold
+// a secret, so only its hash is there.
+std::string request_settings_text(const RequestOptions& options, Duration think_time);
 
 }  // namespace onset::bench

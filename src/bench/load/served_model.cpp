@@ -30,12 +30,20 @@ Result<ServedModel> ask_served_model(HttpClient& client, const RequestOptions& o
                       options.url.target("/v1/models"), options.url.authority(), cause);
   };
   const SteadyClock clock;
-  const TimePoint deadline = clock.now() + std::chrono::seconds(10);
+  constexpr std::chrono::seconds kPatience(10);
+  const TimePoint deadline = clock.now() + kPatience;
   WholeResponse response;
   client.send(models_request(options), response);
   while (!response.fault && clock.now() < deadline) client.work(deadline);
   client.cancel(response);
-  if (!response.fault) return unknown("no answer");
+  if (!response.fault && response.status == 0) {
+    fail(
+        ErrorCode::kUnavailable,
+        "{} accepts connections but does not answer: nothing came for GET {} in {} s; restart the server, or "
+        "check the address",
+        options.url.authority(), options.url.target("/v1/models"), kPatience.count());
+  }
+  if (!response.fault) return unknown("its answer did not end");
   if (response.fault->kind != Fault::Kind::kNone) return unknown(response.fault->message);
   if (response.status != 200) {
     return unknown(fmt::format("HTTP {}: {}", response.status, error_message_in(response.body)));

@@ -12,7 +12,7 @@ struct ServedModel {
   std::string root;  // What it was loaded from, or else its name.
 };
 
-// The first model that /v1/models lists.
+// The first model that /v1/models lists. Throws if the server takes the request and stays silent.
 Result<ServedModel> ask_served_model(HttpClient& client, const RequestOptions& options);
 
 }  // namespace onset::bench

@@ -45,6 +45,16 @@ int count_prompt_tokens(const TextTools& tools, std::string_view text) {
   return count_with(tools.tokenizer, text, true);
 }
 
+std::string without_added_bos(const TextTools& tools, std::string rendered) {
+  if (tools.tokenizer == nullptr) return rendered;
+  const std::vector<TokenId> framed = tools.tokenizer->encode("a", true).or_throw();
+  const std::vector<TokenId> bare = tools.tokenizer->encode("a", false).or_throw();
+  if (bare.empty() || framed.empty() || framed.front() == bare.front()) return rendered;
+  const std::string_view bos = tools.tokenizer->token_name(framed.front());
+  if (rendered.starts_with(bos)) rendered.erase(0, bos.size());
+  return rendered;
+}
+
 std::string in_chat_template(const TextTools& tools, const std::string& user, const std::string& system) {
   if (tools.chat_template == nullptr) return user;
   Json messages = Json::array();
@@ -59,7 +69,7 @@ std::string in_chat_template(const TextTools& tools, const std::string& user, co
   add("user", user);
   Result<std::string> text = tools.chat_template->render(messages, {});
   if (!text.ok()) fail(ErrorCode::kInvalid, "{}; pass --skip-chat-template", text.error().message);
-  return std::move(*text);
+  return without_added_bos(tools, std::move(*text));
 }
 
 }  // namespace onset::bench

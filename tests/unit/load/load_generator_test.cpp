@@ -109,6 +109,28 @@ TEST(LoadGenerator, WarnsWhenItReadsLate) {
   EXPECT_THAT(server.take(sessions_of(20), {}).run.warnings, ElementsAre(HasSubstr("bottleneck")));
 }
 
+TEST(LoadGenerator, WarnsOfOneStall) {
+  VirtualServer server;
+  const auto stall_once = [&](const Progress& progress) {
+    server.read_cost = milliseconds(progress.elapsed == milliseconds(1050) ? 300 : 0);
+    return true;
+  };
+  // The first token of the one request comes at 1,080 ms, and the next check is due at 1,100 ms.
+  Workload workload = sessions_of(1);
+  workload.sessions[0].start = milliseconds(980);
+  EXPECT_THAT(server.take(workload, {}, stall_once).run.warnings,
+              ElementsAre(HasSubstr("stalled for at least 280 ms")));
+}
+
+TEST(LoadGenerator, CountsRepliesThatIgnoreEosDidNotKeepToLength) {
+  const Workload workload = sessions_of(3, {{"right", 1, 2}, {"short", 1, 9}});
+  LoadOptions options;
+  EXPECT_THAT(VirtualServer().take(workload, options).run.warnings, testing::IsEmpty());
+  options.request.ignore_eos = true;
+  EXPECT_THAT(VirtualServer().take(workload, options).run.warnings,
+              ElementsAre(HasSubstr("3 of the 6 replies were not of the requested length")));
+}
+
 TEST(LoadGenerator, TheWaitForASlotIsKeptApart) {
   VirtualServer server;
   LoadOptions options = evenly(100);
@@ -127,6 +149,9 @@ TEST(LoadGenerator, LaterTurnsCarryTheRealReply) {
   EXPECT_THAT(column_ms(outcome, &RequestRecord::scheduled_s), ElementsAre(0, 150));
   EXPECT_THAT(server.requests.at(1), HasSubstr(R"("prompt":"onexx\n\ntwo")"));
   EXPECT_EQ(outcome.run.requests[1].input_tokens, 4);
+  ASSERT_EQ(outcome.conversations.size(), 1);
+  EXPECT_DOUBLE_EQ(outcome.conversations[0].length_s, 0.28);
+  EXPECT_DOUBLE_EQ(outcome.conversations[0].wait_s, 0.2);
 }
 
 TEST(LoadGenerator, ATimeoutFailsTheRestOfItsConversation) {
@@ -155,6 +180,7 @@ TEST(LoadGenerator, AnInterruptKeepsOnlyWhatHadEnded) {
   const auto until_350_ms = [](const Progress& progress) { return progress.elapsed < milliseconds(350); };
   const bench::Run run = server.take(sessions_of(10), evenly(10), until_350_ms).run;
   EXPECT_TRUE(run.interrupted);
+  EXPECT_THAT(run.warnings, ElementsAre(HasSubstr("throughput is understated")));
   EXPECT_EQ(run.requests.size(), 2);
 }
 

@@ -107,6 +107,40 @@ TEST(ReplyReader, AnEndOfTextTokenIsTimedOnlyIfUsageCountsIt) {
   EXPECT_DOUBLE_EQ(only_the_end.record.ttft_s, 0.08);
 }
 
+TEST(ReplyReader, TokensWithNoTextAreTimedIfUsageCountsThem) {
+  // Any 20 tokens, 20 ms apart, with or without a finishing chunk of its own.
+  std::mt19937 random(2);
+  for (int round = 0; round < 200; ++round) {
+    const bool finishes_apart = round % 2 == 0;
+    std::vector<Packet> packets = {{1, delta(R"({"role":"assistant","content":""})")}};
+    for (int i = 1; i <= 20; ++i) {
+      const char* content = static_cast<int>(random() % 200) < round ? "a" : "";
+      const char* reason = i == 20 && !finishes_apart ? R"("length")" : "null";
+      packets.push_back(
+          {20 * i, event(fmt::format(R"({{"choices":[{{"delta":{{"content":"{}"}},"finish_reason":{}}}]}})",
+                                     content, reason))});
+    }
+    if (finishes_apart) packets.push_back({500, finish("length")});
+    packets.push_back({600, delta("{}") + usage(20)});
+    const RequestRecord record = play(packets, Protocol::kChat).record;
+    EXPECT_DOUBLE_EQ(record.ttft_s, 0.02) << round;
+    EXPECT_DOUBLE_EQ(record.e2e_s, 0.4) << round;
+    EXPECT_EQ(record.itls_s, std::vector<float>(19, 0.02F)) << round;
+  }
+}
+
+TEST(ReplyReader, AnEmptyFirstChunkIsNoTokenUnlessUsageNeedsIt) {
+  const auto span_with = [](const char* reason, int tokens) {
+    const RequestRecord record =
+        play({{10, text("")}, {100, text("a")}, {140, finish(reason)}, {200, usage(tokens)}}).record;
+    return std::pair(record.ttft_s, record.e2e_s);
+  };
+  EXPECT_THAT(span_with("length", 1), Pair(0.1, 0.1));
+  EXPECT_THAT(span_with("stop", 2), Pair(0.1, 0.14));
+  EXPECT_THAT(span_with("stop", 3), Pair(0.01, 0.14));
+  EXPECT_THAT(span_with("length", 9), Pair(0.1, 0.1));
+}
+
 TEST(ReplyReader, ReadsPhasesAndCachedTokens) {
   const Reply reply = play({{1, text("a") + finish("length")},
                             {2, event(R"({"usage":{"prompt_tokens_details":{"cached_tokens":4}},)"

@@ -6,6 +6,7 @@
 
 #include "bench/load/fresh_prompts.h"
 #include "bench/load/load_search.h"
+#include "bench/load/pace.h"
 #include "bench/load/progress.h"
 #include "bench/load/url.h"
 
@@ -94,6 +95,42 @@ TEST(LoadSearch, TriesEveryGivenLoadAndDistrustsAPassAboveAMiss) {
   LoadSearch search({{1, 2, 3}});
   for (const double load : {1, 2, 3}) search.record(load, load != 2);
   EXPECT_EQ(search.highest_passing(), 1);
+}
+
+TEST(LoadSearch, AStepThatWasTooShortEndsItAndIsNoPass) {
+  LoadSearch search({});
+  search.record(1, true);
+  search.record_too_short(2);
+  EXPECT_EQ(search.next(), std::nullopt);
+  EXPECT_EQ(search.highest_passing(), 1);
+  EXPECT_EQ(search.lowest_failing(), std::nullopt);
+}
+
+TEST(Pace, AServerThatQueuesSustainsOnlyItsCapacity) {
+  const auto sustains = [](double rate) {
+    constexpr double kCapacity = 45;
+    std::vector<ConversationTimes> conversations;
+    double free_s = 0;
+    for (int i = 1; i <= 20; ++i) {
+      const double start_s = i / rate;
+      free_s = std::max(free_s, start_s) + 1 / kCapacity;
+      conversations.push_back({start_s, free_s - start_s, free_s - start_s - 0.01});
+    }
+    return rate_was_sustained(conversations);
+  };
+  for (const double rate : {1, 32, 45}) EXPECT_TRUE(sustains(rate)) << rate;
+  for (const double rate : {64, 128, 65536}) EXPECT_FALSE(sustains(rate)) << rate;
+}
+
+TEST(Pace, ALongLastReplyIsAllowedForButABurstProvesNothing) {
+  const auto sustains = [](double rate) {
+    std::vector<ConversationTimes> conversations;
+    for (int i = 1; i <= 20; ++i) conversations.push_back({i / rate, i == 20 ? 60.0 : 1.0, 0.9});
+    return rate_was_sustained(conversations);
+  };
+  EXPECT_TRUE(sustains(8));
+  EXPECT_FALSE(sustains(16));
+  EXPECT_FALSE(rate_was_sustained({}));
 }
 
 Workload prompts(const std::vector<std::string>& texts) {

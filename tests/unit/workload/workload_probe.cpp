@@ -48,7 +48,12 @@ int main(int argc, char** argv) {
   onset::add_workload_flags(command, options);
   command.add_option("--tokenizer", folder);
   command.add_flag("--quiet", quiet);
-  CLI11_PARSE(command, argc, argv);
+  try {
+    command.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << error.what() << '\n';
+    return 2;
+  }
   const onset::Status status = onset::capture([&] { onset::print_workload(options, folder, quiet); });
   if (!status.ok()) std::cerr << status.error().message << '\n';
   return status.ok() ? 0 : 1;
