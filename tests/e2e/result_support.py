@@ -30,6 +30,18 @@ def make_run(
     return run | {"requests": requests} | settings
 
 
+def one_at_a_time(service_ms, *, count=200, rate=None, seed=0, **settings):
+    """A server that takes requests in turn, so that a queue grows when they arrive faster."""
+    run = make_run(service_ms, 0.05, count=count, tokens=2, rate=rate, seed=seed, **settings)
+    clock = 0
+    for request in run["requests"]:
+        queued = max(0, clock - request["scheduled_s"])
+        request["ttft_s"] += queued
+        request["e2e_s"] += queued
+        clock = request["scheduled_s"] + request["e2e_s"]
+    return run | {"duration_s": clock}
+
+
 def make_sweep(label, highest_passing, rates=(2, 4, 8, 16)):
     runs = [
         make_run(

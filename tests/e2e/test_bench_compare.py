@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from cli import assert_fails, onset
-from result_support import fail, make_run, make_sweep, samples_ms, save, vllm_result
+from result_support import fail, make_run, make_sweep, one_at_a_time, samples_ms, save, vllm_result
 
 
 def compare_files(*arguments):
@@ -79,6 +79,34 @@ def test_repeats_are_noise(compare):
     assert comparison["figures"]["p99_ttft_ms"]["outcome"] != "clear"
 
 
+def outcomes(comparison):
+    return [verdict["outcome"] for verdict in comparison["verdicts"].values()]
+
+
+@pytest.mark.parametrize("as_saved", [lambda run: run, lambda run: vllm_result(run, detailed=True)])
+@pytest.mark.parametrize("slower_ms", [20, 3.5])
+def test_a_growing_queue_does_not_hide_a_slower_server(compare, as_saved, slower_ms):
+    comparison = compare(as_saved(one_at_a_time(slower_ms)), as_saved(one_at_a_time(2, seed=1)))
+    assert winners(comparison) == ["b"] * 3
+    for key in ("mean_ttft_ms", "median_ttft_ms", "median_e2el_ms"):
+        assert comparison["figures"][key]["winner"] == "b"
+
+
+def test_sweeps_with_far_apart_limits_have_a_winner(compare):
+    def sweep(service_ms, limit):
+        runs = [one_at_a_time(service_ms, count=20, rate=rate) for rate in (10, 30, 90)]
+        return {"runs": runs, "highest_passing": limit}
+
+    assert winners(compare(sweep(13, 90), sweep(53, 10)))[:2] == ["a", "a"]
+
+
+@pytest.mark.parametrize("other", [one_at_a_time(2, seed=1), one_at_a_time(2, count=400)])
+def test_a_wide_interval_is_unsure_and_not_noise(compare, other):
+    comparison = compare(one_at_a_time(2), other)
+    assert outcomes(comparison)[:2] == ["unsure"] * 2
+    assert comparison["figures"]["median_ttft_ms"]["finding"] == "cannot tell"
+
+
 def test_a_small_difference_needs_details(compare):
     runs = [make_run(50, 45, count=400), make_run(54, 48.6, count=400, seed=1)]
     assert compare(*map(vllm_result, runs))["verdicts"]["chat"]["outcome"] == "unsure"
@@ -119,6 +147,76 @@ def test_shedding_load_does_not_win(compare):
     assert winners(compare(fail(make_run(), 120), fail(make_run(), 120))) == [None] * 3
 
 
+@pytest.mark.parametrize(("failures", "winner"), [(1, "a"), (2, "a"), (3, "b")])
+def test_a_stray_failure_does_not_rule_a_run_out(compare, failures, winner):
+    comparison = compare(fail(make_run(10, 2, count=50), failures), make_run(500, 100, count=50))
+    assert winners(comparison)[:2] == [winner] * 2
+    assert f"requests failed (a: {failures} of 50" in comparison["warnings"][0]
+
+
+def test_a_run_with_no_finished_request_takes_no_part(compare):
+    empty = saturated(30) | {"requests": [], "interrupted": True}
+    comparison = compare(empty, saturated(30))
+    assert outcomes(comparison) == ["no_answer"] * 3
+    assert "a is left out: none of its requests finished" in comparison["verdicts"]["batch"]["reason"]
+    assert comparison["figures"]["output_throughput"]["outcome"] == "no_answer"
+    assert winners(compare(empty, saturated(30), saturated(20))) == ["c"] * 3
+
+
+def test_turns_do_not_count_as_arriving_conversations(compare):
+    runs = [one_at_a_time(ms, count=80, request_rate=20, num_prompts=20) for ms in (20, 40)]
+    assert compare(*runs)["verdicts"]["batch"]["winner"] == "a"
+
+
+def test_a_trace_is_a_paced_load(compare):
+    runs = [make_run(ttft, request_rate=None, trace_span_s=14, max_concurrency=99) for ttft in (50, 100)]
+    comparison = compare(*runs)
+    assert comparison["equal_work"] and "a trace over 14 s" in comparison["runs"][0]["description"]
+    assert "both kept up" in comparison["verdicts"]["batch"]["reason"]
+    comparison = compare(runs[0], runs[0] | {"trace_span_s": 1.4})
+    assert not comparison["equal_work"] and "b: a trace over 1.4 s" in comparison["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("load", "winner"),
+    [
+        ({"request_rate": 10}, "b"),
+        ({"request_rate": None, "trace_span_s": 12}, "b"),
+        ({"request_rate": None}, "a"),
+    ],
+)
+@pytest.mark.parametrize("short_wait_ms", [0, 16])
+def test_the_wait_for_a_slot_counts_in_a_paced_run(compare, load, winner, short_wait_ms):
+    a, b = (make_run(ttft, 2, spread=0, max_concurrency=4, **load) for ttft in (11, 101))
+    comparison = compare(with_each(a, slot_wait_s=0.985), with_each(b, slot_wait_s=short_wait_ms / 1000))
+    assert winners(comparison)[:2] == [winner] * 2
+    assert comparison["figures"]["median_ttft_ms"]["values"] == pytest.approx([11, 101])
+    if winner == "a":
+        assert "median_slot_wait_ms" not in comparison["figures"]
+    else:
+        assert comparison["figures"]["median_slot_wait_ms"]["values"] == pytest.approx([985, short_wait_ms])
+        assert f"TTFT {101 + short_wait_ms} ms against 996 ms" in comparison["verdicts"]["chat"]["reason"]
+        assert "include the wait" in comparison["verdicts"]["chat"]["reason"]
+
+
+def test_vllms_missing_slot_wait_is_named(compare):
+    run = make_run(max_concurrency=4)
+    assert "b lacks the wait" in compare(run, vllm_result(run) | {"max_concurrency": 4})["warnings"][-1]
+
+
+def test_unknown_settings_and_another_name_for_a_backend_do_not_differ(compare):
+    run = make_run(request_settings="temperature=0")
+    assert compare(run, run | {"backend": "vllm"}, vllm_result(run))["equal_work"]
+
+
+def test_pythons_infinity_is_an_even_pace(compare):
+    run = vllm_result(make_run())
+    comparison = compare(
+        run | {"burstiness": float("inf"), "std_ttft_ms": float("inf")}, run | {"burstiness": "inf"}
+    )
+    assert comparison["equal_work"] and "burstiness inf" in comparison["runs"][0]["description"]
+
+
 def with_each(run, **fields):
     return run | {"requests": [request | fields for request in run["requests"]]}
 
@@ -136,6 +234,8 @@ def with_each(run, **fields):
         ),
         (make_run(rate=5), "load differs (a: 10 requests/s; b: 5 requests/s)"),
         (make_run(max_concurrency=4), "at most 4 at once"),
+        (make_run(request_settings="top_k=5"), "request settings differ (a: defaults; b: top_k=5)"),
+        (make_run(backend="openai-chat"), "backends differ (a: openai; b: openai-chat)"),
         (make_run(count=60), "numbers of prompts differ"),
         (make_run(interrupted=True), "b was interrupted"),
     ],
@@ -152,6 +252,18 @@ def test_sweeps_meet_at_a_load_that_both_tried(compare):
     assert comparison["capacity"] == [
         f"{name}: 99% of requests meet ttft:200 up to {rate} requests/s." for name, rate in ("x4", "y8")
     ]
+
+
+def test_an_interrupted_step_is_no_limit(compare):
+    sweep = make_sweep("x", 4, rates=(2, 4, 8))
+    sweep["runs"][2]["interrupted"] = True
+    comparison = compare(sweep, make_sweep("y", 8))
+    assert all("4 requests/s" in run["description"] for run in comparison["runs"])
+    assert (
+        "up to 4 requests/s, the highest load tried. The sweep was interrupted" in comparison["capacity"][0]
+    )
+    comparison = compare({"runs": sweep["runs"][2:]}, make_sweep("y", 8))
+    assert comparison["capacity"][0] == "x was interrupted in its first step, so it found no limit."
 
 
 def test_a_sweep_that_the_client_limited_is_named(compare):

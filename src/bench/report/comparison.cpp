@@ -48,11 +48,17 @@ std::string capacity_text(const SavedSweep& sweep) {
   const std::string targets = targets_text(sweep.runs.front().settings.targets);
   const std::string goal = fmt::format("{} of requests {}", percent_text(sweep.required_share),
                                        targets.empty() ? "succeed" : "meet " + targets);
-  if (!sweep.highest_passing) return fmt::format("{}: at no load tried did {}.", sweep.name, goal);
+  if (sweep.runs.front().interrupted)
+    return fmt::format("{} was interrupted in its first step, so it found no limit.", sweep.name);
+  const char* caveat =
+      sweep.interrupted
+          ? " The sweep was interrupted, so this is not its limit; the unfinished step is left out."
+          : "";
+  if (!sweep.highest_passing) return fmt::format("{}: at no load tried did {}.{}", sweep.name, goal, caveat);
   return fmt::format(
-      "{}: {} up to {:g} {}{}.", sweep.name, goal, *sweep.highest_passing,
+      "{}: {} up to {:g} {}{}.{}", sweep.name, goal, *sweep.highest_passing,
       sweep.variable == Sweep::Variable::kRequestRate ? "requests/s" : "at once",
-      *sweep.highest_passing >= sweep.load_of(sweep.runs.back()) ? ", the highest load tried" : "");
+      *sweep.highest_passing >= sweep.load_of(sweep.runs.back()) ? ", the highest load tried" : "", caveat);
 }
 
 std::string finding_text(const RunList& runs, const ComparisonRow& row) {
@@ -76,7 +82,8 @@ class RowMaker {
            std::optional<Better> better = {}, std::string (*text_of)(double) = figure_text) {
     ComparisonRow row{std::move(key), std::move(title), {}, {}, {}, {}};
     for (const SavedRun* run : runs_) {
-      const Estimate& estimate = row.values.emplace_back(value_of(*run));
+      const Estimate& estimate =
+          row.values.emplace_back(better && measured_nothing(*run) ? Estimate{} : value_of(*run));
       std::string& cell = row.cells.emplace_back(text_of(estimate.value));
       if (estimate.ci95 && !run->rough_intervals)
         cell += fmt::format(" ({}-{})", text_of(estimate.ci95->low), text_of(estimate.ci95->high));
@@ -108,6 +115,12 @@ class RowMaker {
 
 std::string count_text(double count) { return fmt::format("{:.0f}", count); }
 
+// vLLM's tool does not save the wait. In Onset's files, no figure means that no request waited.
+Estimate slot_wait_figure(const SavedRun& run, Estimate Distribution::*statistic) {
+  if (run.from_vllm || run.summary.slot_wait.count > 0) return run.summary.slot_wait.*statistic;
+  return {0, Interval{}, std::vector<Interval>(run.summary.ttft.median.tenths.size())};
+}
+
 std::vector<ComparisonRow> make_rows(const RunList& runs) {
   RowMaker rows(runs);
   rows.add_plain(
@@ -120,13 +133,19 @@ std::vector<ComparisonRow> make_rows(const RunList& runs) {
 
   constexpr std::pair<const char*, Estimate Distribution::*> kShown[] = {
       {"mean", &Distribution::mean}, {"median", &Distribution::median}, {"p99", &Distribution::p99}};
+  const bool slot_wait_counts = std::any_of(
+      runs.begin(), runs.end(), [](const SavedRun* run) { return run->ttft_with_slot_wait.has_value(); });
   for (const Metric& metric : kMetrics) {
-    if (metric.distribution == &Summary::lag || metric.distribution == &Summary::slot_wait) continue;
+    const bool is_slot_wait = metric.distribution == &Summary::slot_wait;
+    if (metric.distribution == &Summary::lag || (is_slot_wait && !slot_wait_counts)) continue;
     for (const auto& statistic : kShown) {
       rows.add(
           fmt::format("{}_{}_ms", statistic.first, metric.key),
           fmt::format("{} {} (ms)", metric.title, statistic.first),
-          [&](const SavedRun& run) { return run.summary.*metric.distribution.*statistic.second; },
+          [&](const SavedRun& run) {
+            return is_slot_wait ? slot_wait_figure(run, statistic.second)
+                                : run.summary.*metric.distribution.*statistic.second;
+          },
           Better::kLower);
     }
   }

@@ -27,7 +27,7 @@ std::string listed(const RunList& runs, TextOf text_of) {
   for (const SavedRun* run : runs) {
     const std::string text = text_of(*run);
     parts.push_back(
-        fmt::format("{}: {}", run->name, text.empty() || text == "-" ? "unknown" : shortened(text, 80)));
+        fmt::format("{}: {}", run->name, text.empty() || text == "-" ? "unknown" : shortened(text, 200)));
   }
   return fmt::format("{}", fmt::join(parts, "; "));
 }
@@ -86,7 +86,20 @@ void add_unequal_work(const RunList& runs, std::vector<std::string>& warnings) {
       "unless caching is what you compare, restart each server before its run");
   warn_if_different(
       "the load differs", [](const SavedRun& run) { return load_text(run.settings); },
-      "latency rises with load, so use one --request-rate and --max-concurrency");
+      "latency rises with load, so use one rate or time scale, and one --max-concurrency");
+  warn_if_different(
+      "the request settings differ",
+      [](const SavedRun& run) -> std::string {
+        if (run.from_vllm) return "";
+        return run.settings.request_settings.empty() ? "defaults" : run.settings.request_settings;
+      },
+      "they change a server's work, so give each run the same flags");
+  warn_if_different(
+      "the backends differ",
+      [](const SavedRun& run) -> std::string {
+        return run.settings.backend == "vllm" ? "openai" : run.settings.backend;
+      },
+      "each route does its own work on a prompt, so use one --backend if the servers allow");
   warn_if_different(
       "the numbers of prompts differ",
       [](const SavedRun& run) {
@@ -117,6 +130,11 @@ void add_cautions(const RunList& runs, std::vector<std::string>& warnings) {
                     "own lag, which can lower its TTFT",
                     listed(runs, tool_of)));
   }
+  for (const SavedRun* run : runs) {
+    if (run->from_vllm && run->settings.paced() && run->settings.max_concurrency)
+      warnings.push_back(fmt::format(
+          "{} lacks the wait for a --max-concurrency slot, which vLLM's tool does not save", run->name));
+  }
   const TextOf targets_of = [](const SavedRun& run) { return targets_text(run.settings.targets); };
   if (texts_differ(runs, targets_of)) {
     warnings.push_back(fmt::format("the targets differ ({}), so goodput does not compare; use one --goodput",
@@ -125,6 +143,13 @@ void add_cautions(const RunList& runs, std::vector<std::string>& warnings) {
 }
 
 }  // namespace
+
+bool measured_nothing(const SavedRun& run) {
+  const Summary& summary = run.summary;
+  // A file may give latencies and no counts.
+  return summary.completed + summary.failed == 0 && std::isnan(summary.ttft.mean.value) &&
+         std::isnan(summary.ttft.median.value);
+}
 
 double failed_share(const SavedRun& run) {
   return ratio(run.summary.failed, run.summary.failed + run.summary.completed);

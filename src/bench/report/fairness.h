@@ -15,6 +15,9 @@ struct Fairness {
 
 Fairness check_fairness(const RunList& runs);
 
+// Whether no request succeeded or failed, as when a run is interrupted early.
+bool measured_nothing(const SavedRun& run);
+
 // Each is kUnknown where the run does not say.
 double failed_share(const SavedRun& run);
 double cached_share(const SavedRun& run);

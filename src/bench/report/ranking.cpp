@@ -11,6 +11,21 @@ constexpr double kSmallestRealShare = 0.02;
 
 bool nearly_equal(double a, double b) { return std::abs(a - b) <= kSmallestRealShare * std::max(a, b); }
 
+bool is_vague(const Estimate& estimate) {
+  return estimate.ci95 && estimate.ci95->high - estimate.ci95->low > estimate.value;
+}
+
+// A growing queue makes a run's interval span all its values, but leaves like parts of two runs comparable.
+bool lower_throughout(const Estimate& low, const Estimate& high) {
+  constexpr int kTenthsNeeded = 9;
+  if (low.tenths.size() != high.tenths.size() || nearly_equal(low.value, high.value)) return false;
+  int lower = 0;
+  for (size_t i = 0; i < low.tenths.size(); ++i) lower += low.tenths[i].high < high.tenths[i].low ? 1 : 0;
+  return lower >= kTenthsNeeded;
+}
+
+int request_count(const SavedRun* run) { return run->summary.completed + run->summary.failed; }
+
 }  // namespace
 
 bool clearly_differ(const Estimate& a, const Estimate& b) {
@@ -34,10 +49,14 @@ Ranking rank(const RunList& runs, std::span<const Estimate> values, Better bette
   const Estimate& best = values[ranking.best];
   for (const size_t other : std::span(order).subspan(1)) {
     if (clearly_differ(best, values[other])) continue;
-    ranking.close.push_back(other);
+    if (better == Better::kLower && request_count(runs[ranking.best]) == request_count(runs[other]) &&
+        lower_throughout(best, values[other]))
+      continue;
     const bool measured = best.ci95 && values[other].ci95 && !runs[ranking.best]->rough_intervals &&
                           !runs[other]->rough_intervals;
-    if (measured || nearly_equal(best.value, values[other].value)) {
+    const bool vague = is_vague(best) || is_vague(values[other]);
+    if (!vague && (measured || nearly_equal(best.value, values[other].value))) {
+      ranking.close.push_back(other);
       ranking.outcome = Outcome::kNoise;
     } else if (ranking.outcome == Outcome::kClear) {
       ranking.outcome = Outcome::kUnsure;

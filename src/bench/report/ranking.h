@@ -24,7 +24,7 @@ struct Ranking {
   Outcome outcome = Outcome::kNoAnswer;
   size_t best = 0;
   size_t second = 0;
-  std::vector<size_t> close;  // The runs that the best is not clearly ahead of.
+  std::vector<size_t> close;  // The runs that are within noise of the best.
 };
 
 // One value for each run. Unknown values take no part.

@@ -19,6 +19,8 @@ struct Interval {
 struct Estimate {
   double value = kUnknown;
   std::optional<Interval> ci95;  // Unset when the sample is too small to bound it.
+  // Bounds for each tenth of the run, in the order of sending. Only some latencies of a saved run have them.
+  std::vector<Interval> tenths = {};
 };
 
 // In milliseconds.

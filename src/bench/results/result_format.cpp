@@ -107,7 +107,7 @@ std::optional<double> read_setting(const Json& object, std::string_view key) {
 }  // namespace
 
 double as_figure(const Json& value, std::string_view key) {
-  if (value.is_null()) return kUnknown;
+  if (value.is_null() || (value.is_string() && value.get_ref<const std::string&>() == "inf")) return kUnknown;
   if (!value.is_number() || !(std::abs(value.get<double>()) <= kLargestFigure)) {
     fail(ErrorCode::kInvalid, "`{}` must be a number up to {:g}, not {}", key, kLargestFigure,
          shortened(to_text(value), 40));
@@ -145,6 +145,8 @@ void write_settings(const RunSettings& settings, Json& object) {
                                : Json("inf");
   object["burstiness"] = std::isfinite(settings.burstiness) ? Json(settings.burstiness) : Json("inf");
   object["max_concurrency"] = or_null(settings.max_concurrency);
+  object["trace_span_s"] = or_null(settings.trace_span_s);
+  object["request_settings"] = settings.request_settings;
   object["seed"] = settings.seed;
   Json& targets = object["targets_ms"] = Json::object();
   for (const auto& [name, member] : kTargetKeys) {
@@ -168,6 +170,8 @@ RunSettings read_settings(const Json& object) {
       read_setting(object, "burstiness").value_or(read_text(object, "burstiness") == "inf" ? HUGE_VAL : 1);
   if (const std::optional<double> limit = read_setting(object, "max_concurrency"))
     settings.max_concurrency = as_count(*limit);
+  settings.trace_span_s = read_setting(object, "trace_span_s");
+  settings.request_settings = read_text(object, "request_settings");
   if (const Json* seed = find_member(object, "seed"); seed != nullptr && seed->is_number_unsigned())
     settings.seed = seed->get<uint64_t>();
   for (const auto& [name, member] : kTargetKeys) {

@@ -55,6 +55,9 @@ struct RunSettings {
   Targets targets;
   std::map<std::string, std::string> metadata;
   std::vector<double> percentiles;  // From 0 to 100, to report beside the median, p90 and p99.
+
+  // Whether requests arrive by a clock, and not as fast as they can be sent.
+  bool paced() const { return request_rate || trace_span_s > 0; }
 };
 
 struct Run {

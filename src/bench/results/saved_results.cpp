@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "bench/results/request_figures.h"
 #include "bench/results/result_format.h"
 #include "bench/results/vllm_result.h"
 #include "bench/results/wording.h"
@@ -17,7 +18,8 @@ constexpr uintmax_t kLargestFileBytes = uintmax_t{2} << 30;
 constexpr size_t kMostResults = 200;
 constexpr size_t kLongestName = 28;
 
-// Takes one JSON object or array off the front of `text`. Python's NaN and Infinity become null.
+// Takes one JSON object or array off the front of `text`. Python's Infinity becomes "inf", and its
+// NaN and -Infinity become null.
 std::string take_document(std::string_view& text) {
   std::string document;
   int64_t depth = 0;
@@ -31,8 +33,8 @@ std::string take_document(std::string_view& text) {
     } else if (text[0] == '}' || text[0] == ']') {
       --depth;
     } else if (text.starts_with("NaN") || text.starts_with("Infinity") || text.starts_with("-Infinity")) {
+      document += text[0] == 'I' ? R"("inf")" : "null";
       text.remove_prefix(text[0] == 'N' ? 3 : text.find('y') + 1);
-      document += "null";
       continue;
     }
     document += text.substr(0, length);
@@ -73,6 +75,7 @@ SavedRun read_onset_run(const Json& object) {
     run.environment_json = to_text(*environment);
   if (const Json* requests = find_member(object, "requests")) {
     run.requests_json = to_text(*requests);
+    add_request_figures(*requests, run);
     const Json* sends = find_member(*requests, "scheduled_s");
     if (sends != nullptr && sends->is_array() && !sends->empty())
       run.last_send_s = as_figure(sends->back(), "scheduled_s");
@@ -90,6 +93,9 @@ SavedSweep read_sweep(const Json& object, const std::string& source) {
   if (runs == nullptr || !runs->is_array() || runs->empty())
     fail(ErrorCode::kInvalid, "the sweep has no `runs`; run it again");
   for (const Json& run : *runs) sweep.runs.emplace_back(read_onset_run(run)).source = source;
+  const auto cut_short = [](const SavedRun& run) { return run.interrupted; };
+  sweep.interrupted = std::any_of(sweep.runs.begin(), sweep.runs.end(), cut_short);
+  if (!std::all_of(sweep.runs.begin(), sweep.runs.end(), cut_short)) std::erase_if(sweep.runs, cut_short);
   std::stable_sort(sweep.runs.begin(), sweep.runs.end(),
                    [&](const SavedRun& a, const SavedRun& b) { return sweep.load_of(a) < sweep.load_of(b); });
   return sweep;

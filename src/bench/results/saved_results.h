@@ -24,7 +24,8 @@ struct SavedRun {
   double last_send_s = kUnknown;
   bool interrupted = false;
   Summary summary;
-  std::string requests_json = "null";  // As request_columns() gives them.
+  std::optional<Distribution> ttft_with_slot_wait;  // Only if the run was paced and a request waited.
+  std::string requests_json = "null";               // As request_columns() gives them.
   std::string environment_json = "null";
 };
 
@@ -33,7 +34,8 @@ struct SavedSweep {
   Sweep::Variable variable = Sweep::Variable::kRequestRate;
   double required_share = 0;
   std::optional<double> highest_passing;
-  std::vector<SavedRun> runs;  // At least one, by rising load.
+  bool interrupted = false;
+  std::vector<SavedRun> runs;  // By rising load. An interrupted one is here only if there is no other.
 
   double load_of(const SavedRun& run) const;
 };

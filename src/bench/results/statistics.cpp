@@ -154,6 +154,28 @@ Distribution describe(std::span<const float> values, std::span<const double> per
   return describe(one_group_each(values), percents);
 }
 
+std::vector<Interval> bound_tenths(std::span<const float> seconds, bool paced) {
+  if (seconds.size() < kBatches) return {};
+  // A queue carries early luck through all tenths, so they do not confirm each other. In a backlog that luck
+  // shrinks with the root of the count. With arrivals near the server's limit, it does not.
+  constexpr double kBacklogLuck = 3;
+  constexpr double kArrivalLuck = 3;
+  const double backlog_ratio = std::exp(kBacklogLuck / std::sqrt(static_cast<double>(seconds.size())));
+  // Each of two runs bears half of the ratio between them.
+  const double factor = std::sqrt(std::max(backlog_ratio, paced ? kArrivalLuck : 1));
+  std::vector<Interval> tenths;
+  for (size_t tenth = 0; tenth < kBatches; ++tenth) {
+    std::vector<float> known;
+    for (size_t i = tenth * seconds.size() / kBatches; i < (tenth + 1) * seconds.size() / kBatches; ++i) {
+      if (!std::isnan(seconds[i])) known.push_back(seconds[i]);
+    }
+    std::sort(known.data(), known.data() + known.size());
+    const double median_ms = known.empty() ? kUnknown : percentile(known, 50) * kMsPerSecond;
+    tenths.push_back({median_ms / factor, median_ms * factor});
+  }
+  return tenths;
+}
+
 Estimate estimate_share(std::span<const float> outcomes) {
   if (outcomes.empty()) return {0, {}};
   const BatchMean share = batch_mean(one_group_each(outcomes), [](float outcome) { return outcome; });

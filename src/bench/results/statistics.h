@@ -20,6 +20,10 @@ Distribution describe(std::span<const std::span<const float>> groups, std::span<
 // The same for one value a request.
 Distribution describe(std::span<const float> values, std::span<const double> percents = {});
 
+// Where a repeat of the run might put the median of each tenth. `seconds` has a value for each request in the
+// order of sending, unknown for a failure. Empty for fewer than ten requests.
+std::vector<Interval> bound_tenths(std::span<const float> seconds, bool paced);
+
 // The share of ones among `outcomes`, which are 0 or 1, in the order of sending.
 Estimate estimate_share(std::span<const float> outcomes);
 

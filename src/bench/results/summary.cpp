@@ -162,14 +162,15 @@ void add_warnings(const Run& run, const Requests& succeeded, Summary& summary) {
                     "in their latency; give it a core of its own or lower the load",
                     time_text(summary.lag.median.value), time_text(summary.lag.p99.value)));
   }
-  if (const size_t third = succeeded.size() / 3; run.settings.request_rate && third >= 10) {
+  if (const size_t third = succeeded.size() / 3; run.settings.paced() && third >= 10) {
     const double early_ms = median_wait_ms(std::span(succeeded).first(third));
     const double late_ms = median_wait_ms(std::span(succeeded).last(third));
     if (late_ms > 3 * early_ms && late_ms > early_ms + 1000) {
       warnings.push_back(fmt::format(
           "the wait for a first token grew from {} in the run's first third to {} in its last: the server is "
-          "not keeping up, so latency depends on the run's length; lower --request-rate",
-          time_text(early_ms), time_text(late_ms)));
+          "not keeping up, so latency depends on the run's length; lower {}",
+          time_text(early_ms), time_text(late_ms),
+          run.settings.trace_span_s ? "the trace's pace" : "--request-rate"));
     }
   }
   if (summary.cached_tokens && summary.input_tokens > 0 &&

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "bench/results/request_figures.h"
 #include "bench/results/request_table.h"
 #include "bench/results/result_format.h"
 #include "bench/results/statistics.h"
@@ -108,6 +109,7 @@ void add_details(std::vector<RequestRecord> requests, bool has_start_times, Save
     columns.erase("scheduled_s");
   }
   saved.requests_json = to_text(columns);
+  add_request_figures(columns, saved);
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ std::string load_text(const RunSettings& settings) {
       settings.request_rate ? fmt::format("{:g} requests/s", *settings.request_rate) : "no rate limit";
   if (settings.request_rate && settings.burstiness != 1)
     text += fmt::format(", burstiness {:g}", settings.burstiness);
+  if (settings.trace_span_s) text = fmt::format("a trace over {:g} s", *settings.trace_span_s);
   if (settings.max_concurrency) text += fmt::format(", at most {} at once", *settings.max_concurrency);
   return text;
 }

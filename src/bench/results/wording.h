@@ -18,7 +18,7 @@ std::string interval_text(const std::optional<Interval>& interval);
 std::string time_text(double ms);
 // "99.5%". A share short of 1 is never rounded up to it.
 std::string percent_text(double share);
-// "10 requests/s, at most 8 at once".
+// "10 requests/s, at most 8 at once", or "a trace over 60 s".
 std::string load_text(const RunSettings& settings);
 // "ttft:200 tpot:50", or empty.
 std::string targets_text(const Targets& targets);

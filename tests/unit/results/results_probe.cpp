@@ -48,6 +48,8 @@ Run run_from(const Json& object) {
   take(object, "dataset_name", settings.dataset_name);
   take(object, "request_rate", settings.request_rate);
   take(object, "max_concurrency", settings.max_concurrency);
+  take(object, "trace_span_s", settings.trace_span_s);
+  take(object, "request_settings", settings.request_settings);
   take(object, "ttft_target_ms", settings.targets.ttft_ms);
   take(object, "tpot_target_ms", settings.targets.tpot_ms);
   take(object, "metadata", settings.metadata);
@@ -57,6 +59,7 @@ Run run_from(const Json& object) {
   take(object, "warnings", run.warnings);
   for (const Json& request : object["requests"]) run.requests.push_back(request_from(request));
   settings.num_prompts = static_cast<int>(run.requests.size());
+  take(object, "num_prompts", settings.num_prompts);
   return run;
 }
 
