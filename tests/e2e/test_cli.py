@@ -28,14 +28,14 @@ def test_help_has_an_example(command):
     ("args", "word"),
     [
         (["serve"], "--model"),
-        (["sevre", "m"], "sevre"),
-        (["serve", "m", "--prot", "1"], "--prot"),
-        (["serve", "m", "--port", "70000"], "--port"),
-        (["serve", "m", "--quantization", "int3"], "int8"),
-        (["generate", "m", "hi", "--max-tokens", "0"], "--max-tokens"),
-        (["bench", "serve", "--dataset-name", "sharegpt"], "--dataset-path"),
-        (["bench", "throughput", "m", "--num-prompts", "0"], "--num-prompts"),
-        (["chat", "m", "--threads", "many"], "--threads"),
+        (["sevre", "./absent"], "sevre"),
+        (["serve", "./absent", "--prot", "1"], "--prot"),
+        (["serve", "./absent", "--port", "70000"], "--port"),
+        (["serve", "./absent", "--quantization", "int3"], "int8"),
+        (["generate", "./absent", "hi", "--max-tokens", "0"], "--max-tokens"),
+        (["bench", "throughput", "./absent", "--dataset-name", "sharegpt"], "--dataset-path"),
+        (["bench", "throughput", "./absent", "--num-prompts", "0"], "--num-prompts"),
+        (["chat", "./absent", "--threads", "many"], "--threads"),
     ],
 )
 def test_bad_usage_exits_2(args, word):

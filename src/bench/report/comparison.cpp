@@ -54,7 +54,8 @@ std::string capacity_text(const SavedSweep& sweep) {
       sweep.interrupted
           ? " The sweep was interrupted, so this is not its limit; the unfinished step is left out."
           : "";
-  if (!sweep.highest_passing) return fmt::format("{}: at no load tried did {}.{}", sweep.name, goal, caveat);
+  if (!sweep.highest_passing)
+    return fmt::format("{}: no load was shown at which {}.{}", sweep.name, goal, caveat);
   return fmt::format(
       "{}: {} up to {:g} {}{}.{}", sweep.name, goal, *sweep.highest_passing,
       sweep.variable == Sweep::Variable::kRequestRate ? "requests/s" : "at once",
