@@ -101,7 +101,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--backend", choices=("openai", "openai-chat"), default="openai")
     parser.add_argument("--num-prompts", type=positive, default=20)
     parser.add_argument("--request-rate", type=float, default=2)
-    parser.add_argument("--rounds", type=positive, default=2, help="runs of each client")
+    parser.add_argument("--rounds", type=positive, default=7, help="runs of each client")
     parser.add_argument("--keep", type=Path, help="a folder for the last result files")
     return parser.parse_args()
 
