@@ -64,7 +64,8 @@ void announce(std::string_view name, std::string_view url, bool can_chat) {
                : R"("prompt": "The capital of France is")";
   const std::string text = fmt::format(
       "Serving {} at {}\n\n"
-      "  curl {}/v1/{} -H 'Content-Type: application/json' -d '{{{}, \"max_tokens\": 32}}'\n\n",
+      "  curl {}/v1/{} -H 'Content-Type: application/json' "
+      "-d '{{{}, \"temperature\": 0, \"max_tokens\": 32}}'\n\n",
       log::printable(name), url, url, route, input);
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);
